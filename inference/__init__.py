@@ -1,0 +1,1 @@
+"""Numerical machinery that knows no model by name: tiles, embeddings, training, estimators."""

@@ -1,0 +1,66 @@
+"""Online EM for the topics' word term alone: the fast way to a good starting point."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from numpy.typing import NDArray
+
+from pczoo.inference.batches import Minibatches
+from pczoo.inference.newton import em_step, normalise
+from pczoo.inference.tiles import Documents, padded_vocabulary
+
+STEP_SIZES = (0.6, 0.6, 0.6, 0.2, 0.2, 1 / 16)
+"""The weight of a batch in the running word counts, by epoch."""
+INNER_STEPS = 8
+SETTLING_STEPS = 30
+
+
+@jax.jit
+def _update(
+    word_topic: Float[Array, "word topic"],
+    docs: Documents,
+    rate: Float[Array, " topic"],
+    alpha: Any,
+    pseudo_count: Any,
+    inner_steps: Any,
+) -> tuple[Array, Array]:
+    """Move the expected counts of words by topic towards those of one batch."""
+    words = docs.words(normalise(word_topic.T))
+    doc_topic = jax.lax.fori_loop(0, inner_steps, lambda _, at: em_step(words, alpha, at), docs.start)
+    ratio = words.counts / words.word_probs(doc_topic)
+    slope = jnp.zeros_like(word_topic).at[docs.word_ids].add(
+        ratio[..., None] * doc_topic[docs.owner][:, None], mode="promise_in_bounds"
+    )
+    expected = docs.scale * slope * normalise(word_topic.T).T + pseudo_count
+    return word_topic + rate * (expected - word_topic), doc_topic
+
+
+def online_em(
+    batches: Minibatches,
+    topic_word: NDArray[np.float64],
+    free: NDArray[np.bool_],
+    alpha: float,
+    pseudo_count: float,
+    seed: int,
+) -> NDArray[np.float64]:
+    """Fit the `free` topics to the words, and leave the embeddings under them in `batches`."""
+    rng = np.random.default_rng(seed)
+    tokens = max(float(batches.counts.sum(axis=1)[batches.rows].sum()), 1.0)
+    n_topics, n_words = topic_word.shape
+    word_topic = np.zeros((padded_vocabulary(n_words), n_topics), np.float32)
+    word_topic[:n_words] = topic_word.T * tokens / n_topics
+    pseudo_counts = np.zeros((len(word_topic), 1), np.float32)
+    pseudo_counts[:n_words] = pseudo_count
+    schedule = [(size, INNER_STEPS) for size in STEP_SIZES if free.any()] + [(0.0, SETTLING_STEPS)]
+    for size, inner_steps in schedule:
+        rate = (size * free).astype(np.float32)
+        for index in rng.permutation(len(batches)):
+            word_topic, doc_topic = _update(
+                word_topic, batches[index], rate, alpha, pseudo_counts, inner_steps
+            )
+            batches.remember(index, doc_topic.block_until_ready())
+    fitted = np.asarray(word_topic, np.float64)[:n_words].T
+    return fitted / fitted.sum(axis=1, keepdims=True)
