@@ -1,0 +1,47 @@
+"""Power-sLDA (Zhang and Kjellström, 2014): sLDA with each label replicated λ times.
+
+    maximise over φ, η    Σ_d max_π W(π) + λ L(π)
+
+λ = 1 is sLDA. A large λ bends π towards the label in training, where the label is known. The
+topics then need not learn to predict it, and in predict mode they often do not.
+"""
+
+from typing import Any
+
+from numpyro import deterministic, factor, handlers, plate
+
+from pczoo.inference.tiles import Documents
+from pczoo.models.heads import Head, Shares
+from pczoo.models.shared import (
+    Hyper,
+    embed,
+    embedding_prior,
+    parameters,
+    sample_coef,
+    sample_topics,
+    sample_words,
+)
+
+
+def model(lengths: Any, head: Head, hyper: Hyper, counts: Any = None, labels: Any = None) -> None:
+    """sLDA's documents, each with λ identical copies of its label."""
+    topic_word, coef = sample_topics(hyper), sample_coef(head, hyper)
+    with plate("documents", len(lengths)):
+        doc_topic = sample_words(lengths, topic_word, hyper, counts)
+        with handlers.scale(scale=hyper.label_weight):
+            head.sample(doc_topic, coef, labels)
+
+
+def objective(docs: Documents, head: Head, hyper: Hyper) -> None:
+    """Explain the words and λ copies of the label, with the label in view."""
+    topic_word, coef = parameters(head, hyper)
+    words = docs.words(topic_word)
+
+    def label_term(doc_topic: Shares) -> Any:
+        return hyper.label_weight * head.log_prob(doc_topic, coef, docs.labels)
+
+    with docs.plate():
+        doc_topic = deterministic("doc_topic", embed(words, hyper, label_term))
+        factor("embedding", embedding_prior(doc_topic, hyper))
+        factor("words", words.log_prob(doc_topic))
+        factor("labels", label_term(doc_topic))

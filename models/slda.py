@@ -1,0 +1,48 @@
+"""Supervised LDA (Blei and McAuliffe, 2007), with the label drawn from π as in Hughes et al.
+
+    π ~ Dirichlet(α)      x ~ Multinomial(N, πφ)      y ~ head(π · η)
+
+    maximise over φ, η    Σ_d max_π W(π) + L(π)
+
+One label counts for little against hundreds of words, so the topics come out much like LDA's.
+"""
+
+from typing import Any
+
+from numpyro import deterministic, factor, plate
+
+from pczoo.inference.tiles import Documents
+from pczoo.models.heads import Head, Shares
+from pczoo.models.shared import (
+    Hyper,
+    embed,
+    embedding_prior,
+    parameters,
+    sample_coef,
+    sample_topics,
+    sample_words,
+)
+
+
+def model(lengths: Any, head: Head, hyper: Hyper, counts: Any = None, labels: Any = None) -> None:
+    """Documents of the given lengths, and their labels."""
+    topic_word, coef = sample_topics(hyper), sample_coef(head, hyper)
+    with plate("documents", len(lengths)):
+        doc_topic = sample_words(lengths, topic_word, hyper, counts)
+        if head.n_outputs:
+            head.sample(doc_topic, coef, labels)
+
+
+def objective(docs: Documents, head: Head, hyper: Hyper) -> None:
+    """Explain the words and the label together, with the label in view."""
+    topic_word, coef = parameters(head, hyper)
+    words = docs.words(topic_word)
+
+    def label_term(doc_topic: Shares) -> Any:
+        return head.log_prob(doc_topic, coef, docs.labels)
+
+    with docs.plate():
+        doc_topic = deterministic("doc_topic", embed(words, hyper, label_term))
+        factor("embedding", embedding_prior(doc_topic, hyper))
+        factor("words", words.log_prob(doc_topic))
+        factor("labels", label_term(doc_topic))

@@ -1,0 +1,10 @@
+"""A zoo of supervised topic models on NumPyro and JAX.
+
+Names are imported on first use, so that the command line starts without loading JAX.
+"""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
