@@ -14,3 +14,5 @@ from .zoo import MedLDA as MedLDA
 from .zoo import PowerSLDA as PowerSLDA
 
 __version__: str
+from .heldout import HeldoutScore as HeldoutScore
+from .heldout import heldout_likelihood as heldout_likelihood
