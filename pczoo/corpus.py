@@ -127,9 +127,9 @@ class Corpus:
         min_docs, min_tokens
             As in `filter`. Words are counted in the training documents.
         """
-        from pczoo.splitting import test_mask
+        from pczoo.splitting import held_for_testing
 
-        tested = test_mask(self, test_size, column, group, random_state)
+        tested = held_for_testing(self, test_size, column, group, random_state)
         train = self.take(~tested).filter(min_docs, min_tokens)
         test = replace(self.take(tested), notes=()).with_vocabulary(train.vocabulary)
         return train, test.filter(0, min_tokens)

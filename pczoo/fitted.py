@@ -13,6 +13,7 @@ from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
+from pczoo import metrics
 from pczoo.corpus import Corpus, unpack
 from pczoo.embedding import embed_and_warn
 from pczoo.fitting.head_fit import log_prob_and_slope
@@ -79,6 +80,7 @@ class FittedTopics(TransformerMixin, BaseEstimator):
     descriptions_: Mapping[str, str]
     reader_settings_: Mapping[str, Any]
     n_features_in_: int
+    feature_names_in_: Any
 
     def transform(self, X: Any) -> Matrix:
         """The predict-mode MAP topic shares, (documents, topics). No label is involved."""
@@ -113,12 +115,12 @@ class FittedTopics(TransformerMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy, or R², without blank labels. In a label matrix a whole row must be right."""
-        from pczoo.metrics import accuracy, r_squared
-
-        scores = self.label_scores(self.embed(X))
+        scores, kind = self.label_scores(self.embed(X)), self.target.kind
         labels = self.target.encode(unpack(X, y)[1], len(scores))
-        metric = r_squared if self.target.kind == "regression" else accuracy
-        return metric(self.target.kind, labels, self.target.expectation(scores), sample_weight)
+        weights = 1.0 if sample_weight is None else sample_weight
+        if kind == "regression":
+            return metrics.r_squared(labels, scores, weights).value
+        return metrics.accuracy(labels, metrics.decisions(kind, scores), weights).value
 
     def heldout_likelihood(self, X: Any, method: str = "auto", **settings: Any) -> "HeldoutScore":
         """log p(words) of each document: see `pczoo.heldout_likelihood`."""

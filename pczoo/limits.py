@@ -5,7 +5,7 @@ MAX_TOPIC_CELLS = 100_000_000
 """Topics × words. Training keeps a few dozen arrays of this size."""
 MAX_SHARE_CELLS = 500_000_000
 """Documents × topics, and documents × outputs."""
-MAX_DENSE_CELLS = 200_000_000
+MAX_DENSE_CELLS = 100_000_000
 """Rows × columns of a wide table of counts in a file."""
 MAX_CLASSES = 2_000
 MAX_TOKENS = 1e12

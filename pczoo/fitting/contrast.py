@@ -10,9 +10,10 @@ from scipy.sparse import csr_array
 Matrix = NDArray[np.float64]
 
 N_SVD_SCORES = 50
-SIGNIFICANT = 3.0
+POWER = 0.25
+"""Word frequencies are compared at this power, so that a few large counts do not decide."""
+SIGNIFICANT = 2.5
 """A label gets a topic if some word's correlation with it is this many standard errors."""
-SHRINKAGE = 2.0
 
 
 def _unit_rows(matrix: csr_array, order: int) -> csr_array:
@@ -48,20 +49,25 @@ def fill_blanks(counts: csr_array, labels: Matrix, bounded: bool, seed: int) -> 
     return filled
 
 
+def _excess(z_scores: Matrix) -> Matrix:
+    """Soft-threshold. If even the best word barely stands out, the signal is spread over many."""
+    return np.asarray(np.maximum(z_scores - np.clip(z_scores.max() - 3, 0.5, 2), 0))
+
+
 def contrast_topics(counts: csr_array, labels: Matrix, n_topics: int, both_signs: bool) -> Matrix:
     """Up to about half of `n_topics`, for labels with no blanks. There may be none."""
     n_docs, n_words = counts.shape
     shares = _unit_rows(counts, order=1)
     usage = shares.mean(axis=0) + 1e-6 / n_words
-    roots = shares.sqrt()
-    word_spread = np.sqrt(np.maximum(usage - roots.mean(axis=0) ** 2, 1e-12))
+    roots = shares.power(POWER)
+    word_spread = np.sqrt(np.maximum(roots.power(2).mean(axis=0) - roots.mean(axis=0) ** 2, 1e-12))
     centred = (labels - labels.mean(axis=0)) / np.maximum(labels.std(axis=0), 1e-12)
     z_scores = (roots.T @ centred).T / word_spread / np.sqrt(n_docs)
 
     ranked = []
     for z in z_scores:
         sides = [side for side in ((z, -z) if both_signs else (z,)) if side.max() > SIGNIFICANT]
-        excesses = sorted((np.maximum(side - SHRINKAGE, 0) for side in sides), key=lambda e: -e @ e)
+        excesses = sorted(map(_excess, sides), key=lambda e: -e @ e)
         ranked += [(rank, -excess @ excess, excess) for rank, excess in enumerate(excesses)]
     ranked.sort(key=lambda entry: entry[:2])
 

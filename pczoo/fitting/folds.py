@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-ENOUGH = 400
+ENOUGH = 800
 """Held-out labelled documents that make a choice reliable. Short of it, folds are added."""
 
 Fold = tuple[NDArray[np.intp], NDArray[np.intp]]

@@ -39,7 +39,7 @@ def log_prob_and_slope(head: Head, scores: Matrix, labels: Matrix) -> tuple[Matr
 
 
 def fit_coef(
-    head: Head, doc_topic: Matrix, labels: Matrix, prior_scale: float = COEF_SCALE
+    head: Head, doc_topic: Matrix, labels: Matrix, prior_scale: float | Matrix = COEF_SCALE
 ) -> Matrix:
     """The MAP of η on fixed shares, with a nearly free intercept that is then folded in."""
     known = ~np.isnan(labels).all(axis=1)
@@ -47,7 +47,7 @@ def fit_coef(
     n_topics = doc_topic.shape[1]
     centre = doc_topic.sum(axis=0) / max(len(doc_topic), 1)
     features = np.column_stack([doc_topic - centre, np.ones(len(doc_topic))])
-    precision = np.append(np.full(n_topics, prior_scale**-2), COEF_SCALE**-2)
+    precision = np.append(np.full(n_topics, prior_scale**-2.0), COEF_SCALE**-2)
     # L-BFGS works in whitened coordinates: shares differ in scale by orders of magnitude.
     whiten = np.linalg.inv(np.linalg.cholesky(0.1 * features.T @ features + np.diag(precision))).T
 

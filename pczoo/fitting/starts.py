@@ -11,6 +11,7 @@ from pczoo.fitting.problem import Problem
 from pczoo.inference.batches import Minibatches
 from pczoo.inference.online_em import online_em
 from pczoo.models import Categorical, Normal
+from pczoo.models.shared import COEF_SCALE
 
 MAX_SAMPLE = 50_000
 """Contrast topics and first label weights are estimated from at most this many documents."""
@@ -70,6 +71,8 @@ def make_start(problem: Problem, name: str, fold: int | None = None) -> Start:
     topic_word = online_em(batches, topic_word, free, hyper.alpha, hyper.topic_prior, problem.seed)
     coef = np.zeros((0, hyper.n_topics))
     if head.n_outputs:
-        coef = fit_coef(head, batches.doc_topic()[sample], labels)
+        # Beside contrast topics the others have little to add, and on few documents add noise.
+        prior_scale = COEF_SCALE * np.where(free & ~free.all(), 0.1, 1.0)
+        coef = fit_coef(head, batches.doc_topic()[sample], labels, prior_scale)
     problem.tick(f"{name} start")
     return Start(batches, topic_word, coef)

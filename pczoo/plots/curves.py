@@ -1,0 +1,75 @@
+"""ROC, calibration and training curves."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from sklearn.metrics import roc_curve
+
+from pczoo.comparison import Comparison
+from pczoo.fitted import FittedTopics, Matrix
+from pczoo.plots.style import axes, colours, plain
+
+GRID = np.linspace(0, 1, 201)
+N_BINS = 10
+MIN_BIN = 5
+
+
+def _predictions(result: Comparison) -> Iterator[tuple[dict[str, str], Matrix, Matrix]]:
+    if result.labels is None:
+        raise ValueError("This plot needs a comparison with labels.")
+    for name, colour in colours(result.table.index).items():
+        if name in result.predictions:
+            yield {"color": colour, "label": plain(name)}, result.labels, result.predictions[name]
+
+
+def roc(result: Comparison, ax: Axes | None = None) -> Axes:
+    """Each model's ROC curve in predict mode, averaged over outputs."""
+    ax = axes(ax, (5, 4.4))
+    for style, labels, predicted in _predictions(result):
+        curves = [
+            np.interp(GRID, *roc_curve(truth[~np.isnan(truth)], chance[~np.isnan(truth)])[:2])
+            for truth, chance in zip(labels.T, predicted.T, strict=True)
+            if (truth == 0).any() and (truth == 1).any()
+        ]
+        if curves:
+            ax.plot(np.append(0, GRID), np.append(0, np.mean(curves, axis=0)), **style)
+    ax.plot([0, 1], [0, 1], color="0.7", linestyle="--", label="chance")
+    ax.set(xlabel="false positive rate", ylabel="true positive rate")
+    ax.legend(frameon=False, fontsize=8, loc="lower right")
+    return ax
+
+
+def calibration(result: Comparison, ax: Axes | None = None) -> Axes:
+    """The mean label against the mean prediction, in ten bins, pooled over outputs."""
+    ax = axes(ax, (5, 4.4))
+    for style, labels, predicted in _predictions(result):
+        truth, guess = labels[~np.isnan(labels)], predicted[~np.isnan(labels)]
+        bins = np.digitize(guess, np.histogram_bin_edges(guess, N_BINS)[1:-1])
+        sizes = np.bincount(bins)
+        shown = sizes >= min(MIN_BIN, sizes.max())
+        means = [np.bincount(bins, values)[shown] / sizes[shown] for values in (guess, truth)]
+        ax.plot(*means, "o-", markersize=3, **style)
+    ends = ax.get_xlim()
+    ax.plot(ends, ends, color="0.7", linestyle="--", label="calibrated")
+    ax.set(xlabel="mean prediction", ylabel="mean label")
+    ax.legend(frameon=False, fontsize=8, loc="upper left")
+    return ax
+
+
+def training(model: FittedTopics, ax: Axes | None = None) -> Axes:
+    """The race between the starts, by the model's own objective. That is no likelihood."""
+    ax = axes(ax, (4.2, 3))
+    race = model.history_[model.history_["stage"] == "selection"]
+    held_out = race["held_out_objective"].notna().any()
+    for start, path in race.groupby("start"):
+        values = path["held_out_objective" if held_out else "objective"]
+        colour = {"lda": "C7", "contrast": "C9"}.get(str(start), "C8")
+        ax.plot(path["epoch"], values, ".-", color=colour, label=f"{start} start")
+    ax.axvline(model.n_epochs_, color="0.3", linestyle=":", label="chosen")
+    ax.set(xlabel="epoch", ylabel=f"{'held-out' if held_out else 'training'} objective")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=6))
+    ax.ticklabel_format(axis="y", useOffset=False)
+    ax.legend(frameon=False, fontsize=8)
+    return ax

@@ -1,0 +1,69 @@
+"""Posteriors, and the errors of likelihood estimators."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+
+from pczoo.heldout import HeldoutScore
+from pczoo.plots.style import axes, plain
+
+CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(3) / 2]])
+
+
+def simplex(
+    tree: xr.DataTree, document: int = 0, topics: Sequence[int] | None = None, ax: Axes | None = None
+) -> Axes:
+    """The posteriors of the document at this position in the result of `pczoo.posterior`.
+
+    Two corners are `topics`: by default the one that gains most in train mode, and the one that
+    loses most. The third is all the others together.
+    """
+    draws = tree["posterior"]["doc_topic"].isel(document=document)
+    peaks = tree["map"]["doc_topic"].isel(document=document).to_numpy()
+    if peaks.shape[1] < 2:
+        raise ValueError("With one topic there is no simplex to draw.")
+    if topics is None:
+        moved = len(peaks) > 1 and not np.allclose(*peaks)
+        order = np.argsort(peaks[0] - peaks[1] if moved else -peaks[0])
+        topics = [order[0], order[-1 if moved else 1]]
+    first, second = topics
+
+    def place(shares: Any) -> Any:
+        pair = np.reshape(shares, (-1, peaks.shape[1]))[:, [first, second]]
+        return (np.column_stack([pair, 1 - pair.sum(axis=1)]) @ CORNERS).T
+
+    ax = axes(ax, (5, 4.6))
+    ax.fill(*CORNERS.T, facecolor="none", edgecolor="0.5")
+    for index, mode in enumerate(draws["mode"].to_numpy()):
+        colour = ("C0", "C3")[index]
+        ax.scatter(*place(draws.isel(mode=index).to_numpy()), s=5, color=colour, alpha=0.25, lw=0)
+        ax.plot(*place(peaks[index]), "*", ms=14, color=colour, mec="white", label=f"{mode} mode")
+    names = f"topic {first}", f"topic {second}", "other topics"
+    for (x, y), name in zip(CORNERS, names, strict=True):
+        ax.text(x, y + (0.04 if y else -0.06), name, ha="center", va="center")
+    ax.set(aspect="equal", xlim=(-0.1, 1.1), ylim=(-0.1, 0.95))
+    ax.set_axis_off()
+    ax.legend(frameon=False, loc="upper right")
+    return ax
+
+
+def estimator_errors(
+    scores: Mapping[str, HeldoutScore], truth: HeldoutScore | Any, ax: Axes | None = None
+) -> Axes:
+    """Each estimator's mean error a token, against the length of the document."""
+    ax = axes(ax, (7.2, 4.4))
+    exact = getattr(truth, "log_prob", truth)
+    for name, score in scores.items():
+        table = pd.DataFrame({"tokens": score.n_tokens, "error": score.log_prob - exact})
+        table = table[table["tokens"] > 0]
+        means = table.groupby((2 * np.log2(table["tokens"])).round()).mean()
+        ax.plot(means["tokens"], means["error"] / means["tokens"], "o-", ms=4, label=plain(name))
+    ax.axhline(0, color="0.7", linewidth=1, zorder=0)
+    ax.set_yscale("symlog", linthresh=0.01)
+    ax.set(xscale="log", xlabel="tokens in the document", ylabel="estimate − truth (nats a token)")
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
