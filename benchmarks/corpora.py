@@ -61,7 +61,9 @@ def few_labels(train: Corpus, share: float, seed: int) -> Corpus:
     """The same documents, with all but a random share of the labels blank."""
     assert train.labels is not None
     labels = train.labels.astype(float)
-    labels.iloc[np.random.default_rng(seed).permutation(len(train))[round(share * len(train)) :]] = np.nan
+    labels.iloc[
+        np.random.default_rng(seed).permutation(len(train))[round(share * len(train)) :]
+    ] = np.nan
     return replace(train, labels=labels)
 
 

@@ -68,7 +68,7 @@ def embed_corpus(
     # Scaling a word's probabilities leaves the MAP as it is, and brings them within float32.
     peak = topic_word.max(axis=0)
     word_topic = np.ascontiguousarray((topic_word / np.where(peak > 0, peak, 1.0)).T)
-    tables = {True: word_topic, False: word_topic.astype(np.float32)}
+    tables: dict[bool, Any] = {True: word_topic, False: word_topic.astype(np.float32)}
 
     def embed(chunk: tuple[NDArray[np.intp], Layout, bool]) -> None:
         rows, layout, double = chunk

@@ -175,7 +175,9 @@ class Newton(NamedTuple):
             moved = jnp.where(converged[:, None], doc_topic, _move(doc_topic, u))
             return count + 1, moved, distance < self.tolerance
 
-        start = lax.fori_loop(0, self.em_steps, lambda _, at: em_step(words, alpha, at), words.start)
+        start = lax.fori_loop(
+            0, self.em_steps, lambda _, at: em_step(words, alpha, at), words.start
+        )
         state = (0, start, jnp.zeros(len(start), bool))
         state = lax.while_loop(lambda s: (s[0] < self.max_steps) & ~s[2].all(), step, state)
         return Embedding(*state[1:])

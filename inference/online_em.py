@@ -12,7 +12,7 @@ from pczoo.inference.batches import Minibatches
 from pczoo.inference.newton import em_step, normalise
 from pczoo.inference.tiles import Documents, padded_vocabulary
 
-STEP_SIZES = (0.6, 0.6, 0.6, 0.2, 0.2, 1 / 16)
+STEP_SIZES = (0.4, 0.4, 0.4, 0.2, 0.1, 0.06)
 """The weight of a batch in the running word counts, by epoch."""
 INNER_STEPS = 8
 SETTLING_STEPS = 30
@@ -29,10 +29,14 @@ def _update(
 ) -> tuple[Array, Array]:
     """Move the expected counts of words by topic towards those of one batch."""
     words = docs.words(normalise(word_topic.T))
-    doc_topic = jax.lax.fori_loop(0, inner_steps, lambda _, at: em_step(words, alpha, at), docs.start)
+    doc_topic = jax.lax.fori_loop(
+        0, inner_steps, lambda _, at: em_step(words, alpha, at), docs.start
+    )
     ratio = words.counts / words.word_probs(doc_topic)
-    slope = jnp.zeros_like(word_topic).at[docs.word_ids].add(
-        ratio[..., None] * doc_topic[docs.owner][:, None], mode="promise_in_bounds"
+    slope = (
+        jnp.zeros_like(word_topic)
+        .at[docs.word_ids]
+        .add(ratio[..., None] * doc_topic[docs.owner][:, None], mode="promise_in_bounds")
     )
     expected = docs.scale * slope * normalise(word_topic.T).T + pseudo_count
     return word_topic + rate * (expected - word_topic), doc_topic

@@ -1,4 +1,4 @@
-"""Data parallelism: each device takes one minibatch of a step, and their objectives are averaged."""
+"""Data parallelism: each device takes one minibatch of a step, and the results are averaged."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

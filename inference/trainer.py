@@ -20,12 +20,12 @@ from pczoo.inference.sharding import Devices
 from pczoo.inference.threads import TRACING
 from pczoo.inference.tiles import Documents
 
-Objective = Callable[[Documents, Any, Any], None]
+Objective = Callable[..., None]
 """A NumPyro program of (documents, label head, hyperparameters) with factors and no latents."""
 Params = dict[str, Any]
 
 RATES = {"topic_logits": 0.05}
-DEFAULT_RATE = 0.03
+DEFAULT_RATE = 0.06
 
 
 class Report(NamedTuple):
@@ -131,7 +131,7 @@ class Run:
         groups = np.reshape(order, (-1, devices.count))
         reports: dict[int, Report] = {}
         values = []
-        for group, rate in zip(groups, np.linspace(*rates, len(groups)), strict=True):
+        for group, rate in zip(groups, np.linspace(rates[0], rates[1], len(groups)), strict=True):
             docs = devices.deal([batches[index] for index in group])
             state, value, report = self.trainer.step(state, docs, hyper, np.float32(rate))
             values.append(float(value))

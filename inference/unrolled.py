@@ -1,4 +1,4 @@
-"""The solver of Hughes et al. (2017, Equation 6): exponentiated gradient, differentiated through."""
+"""The solver of Hughes et al. (2017, Equation 6): unrolled exponentiated gradient."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -17,7 +17,7 @@ from pczoo.models.heads import Coef, Head, Shares
 Topics = Float[Array, "topic word"]
 
 COEF_SCALE = 30.0
-"""Shares are small and vary little, so good label weights are large. A unit prior would bury them."""
+"""Shares are small and vary little, so good weights are large. A unit prior would bury them."""
 
 
 @jax.tree_util.register_dataclass

@@ -14,8 +14,6 @@ from .zoo import MedLDA as MedLDA
 from .zoo import PowerSLDA as PowerSLDA
 
 __version__: str
-from .heldout import HeldoutScore as HeldoutScore
-from .heldout import heldout_likelihood as heldout_likelihood
 from . import plots as plots
 from .baselines import LinearBaseline as LinearBaseline
 from .baselines import fit_zoo as fit_zoo
@@ -23,7 +21,13 @@ from .checks import check_model as check_model
 from .comparison import Comparison as Comparison
 from .comparison import compare as compare
 from .gaps import asymmetry as asymmetry
+from .heldout import HeldoutScore as HeldoutScore
+from .heldout import heldout_likelihood as heldout_likelihood
 from .posteriors import posterior as posterior
+from .readers import read_counts as read_counts
+from .readers import read_events as read_events
+from .readers import read_folder as read_folder
+from .readers import read_texts as read_texts
 from .searching import Search as Search
 from .searching import search as search
 from .storage import load as load
@@ -31,7 +35,3 @@ from .topics import explain as explain
 from .topics import topic_changes as topic_changes
 from .topics import topic_table as topic_table
 from .topics import typical_documents as typical_documents
-from .readers import read_counts as read_counts
-from .readers import read_events as read_events
-from .readers import read_folder as read_folder
-from .readers import read_texts as read_texts

@@ -1,6 +1,7 @@
 """A conformance check for any model, the user's own included."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -36,15 +37,15 @@ def check_model(model: TopicModel | type[TopicModel]) -> None:
     - the embedding sees the label if, and only if, the class says ``train_mode = True``;
     - a fitted model has the right shapes, and predicts without seeing labels.
     """
-    model = model() if isinstance(model, type) else clone(model)
+    fresh: TopicModel = model() if isinstance(model, type) else clone(model)
     rng = np.random.default_rng(0)
     counts = rng.poisson(3 * rng.gamma(1, size=(N_DOCS, N_WORDS)))
     counts[0] = 0
     y = np.arange(N_DOCS) % 2.0
     y[-3:] = np.nan
     with jax.enable_x64(True):
-        _check_objective(model, csr_array(counts), y[:, None], rng)
-    _check_fit(model, counts, y)
+        _check_objective(fresh, csr_array(counts), y[:, None], rng)
+    _check_fit(fresh, counts, y)
 
 
 def _check_objective(model: TopicModel, counts: csr_array, labels: Any, rng: Any) -> None:
@@ -57,7 +58,7 @@ def _check_objective(model: TopicModel, counts: csr_array, labels: Any, rng: Any
     }
 
     @jax.jit
-    @lambda function: jax.value_and_grad(function, has_aux=True)
+    @partial(jax.value_and_grad, has_aux=True)
     def run(params: Params, docs: Documents) -> Any:
         with TRACING:
             return evaluate(type(model).objective, params, docs, head, hyper)

@@ -66,7 +66,7 @@ class Comparison:
         return compare_elpd(self.pointwise(part))
 
     def pointwise(self, part: str = "words") -> pd.DataFrame:
-        """Log probabilities, documents × models. Documents without a label are left out of theirs."""
+        """Log probabilities, documents × models. Those of labels omit unlabelled documents."""
         check_choice("part", part, ("words", "labels"))
         column = {"words": "word_log_prob", "labels": "label_log_prob"}[part]
         if column not in self.documents:
@@ -125,7 +125,7 @@ def compare(
     X, y
         Test counts and labels, or a `Corpus`. Without labels, only the words are scored.
     method : str or list of str
-        Estimators of the word likelihood. The first gives `word_nll`. An empty list skips the words.
+        Estimators of the word likelihood. The first gives `word_nll`. An empty list skips them.
     **settings
         For `heldout_likelihood`, such as ``protocol="completion"``.
     """
@@ -189,7 +189,9 @@ def _common_target(models: Mapping[str, Any], y: Any, n_docs: int) -> Target | N
         regression = any(map(is_regressor, models.values()))
         return Target.learn(y, n_docs, "regression" if regression else "classification")
     if len({(t.kind, len(t.names), tuple(t.classes.tolist())) for t in targets}) > 1:
-        raise ValueError("The models were fitted to different kinds of label, or different classes.")
+        raise ValueError(
+            "The models were fitted to different kinds of label, or different classes."
+        )
     first: Target = targets[0]
     return first
 

@@ -46,7 +46,9 @@ class Corpus:
     def __repr__(self) -> str:
         labels = "no labels" if self.labels is None else f"labels {list(self.labels.columns)}"
         size = f"{len(self):,} documents × {len(self.vocabulary):,} words"
-        return "\n  ".join([f"Corpus of {size}, {self.counts.sum():,.0f} tokens, {labels}", *self.notes])
+        return "\n  ".join(
+            [f"Corpus of {size}, {self.counts.sum():,.0f} tokens, {labels}", *self.notes]
+        )
 
     def take(self, rows: Any) -> "Corpus":
         """The documents at these positions, or where this mask is true."""
@@ -121,7 +123,7 @@ class Corpus:
         test_size
             The part to test on: of the documents, or of the groups.
         column
-            A column of `metadata` that says "train" or "test". Rows that say "valid" are trained on.
+            A column of `metadata` that says "train" or "test". "valid" counts as "train".
         group
             A column of `metadata` whose values each stay on one side.
         min_docs, min_tokens

@@ -11,7 +11,7 @@ from arviz_stats.utils import ELPDData
 
 
 def _elpd(values: pd.Series) -> Any:
-    kind = {"kind": "held-out"} if "kind" in inspect.signature(ELPDData).parameters else {}
+    kind: Any = {"kind": "held-out"} if "kind" in inspect.signature(ELPDData).parameters else {}
     return ELPDData(
         elpd=values.sum(),
         se=values.std(ddof=0) * np.sqrt(len(values)),
@@ -20,7 +20,7 @@ def _elpd(values: pd.Series) -> Any:
         n_data_points=len(values),
         scale="log",
         warning=False,
-        good_k=None,
+        good_k=np.nan,
         elpd_i=xr.DataArray(values.to_numpy(), dims="document"),
         **kind,
     )

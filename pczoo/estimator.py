@@ -21,9 +21,10 @@ from pczoo.corpus import Corpus, unpack
 from pczoo.embedding import SOLVERS
 from pczoo.fitted import FittedTopics, Matrix, word_names
 from pczoo.fitting.constraint import solve_constrained
+from pczoo.fitting.defaults import default_label_weight, default_topic_prior
 from pczoo.fitting.problem import Problem
 from pczoo.fitting.selection import HISTORY_COLUMNS, Solution
-from pczoo.fitting.solve import default_label_weight, solve
+from pczoo.fitting.solve import solve
 from pczoo.inference.sharding import Devices
 from pczoo.inference.trainer import Objective
 from pczoo.labels import Target
@@ -44,8 +45,10 @@ class TopicModel(FittedTopics):
     ----------
     n_topics : int, optional
         K. By default 25, or as many as `init` has.
-    alpha, topic_prior : float
-        Concentrations of the Dirichlet priors on each document's shares, and on each topic.
+    alpha : float
+        The concentration of the Dirichlet prior on each document's shares.
+    topic_prior : float or "auto"
+        That of the prior on each topic. By default from 0.1 to 0.3, by the size of the corpus.
     task : {"classification", "regression"}
         Whether `y` holds classes (binary, multiclass, or a matrix of binary labels) or real values.
     init : {"auto", "lda", "contrast", "gibbs"}, topic matrix or fitted model
@@ -76,7 +79,7 @@ class TopicModel(FittedTopics):
 
     n_topics: int | None = None
     alpha: float = 0.1
-    topic_prior: float = 0.1
+    topic_prior: float | str = "auto"
     task: str = "classification"
     init: Any = "auto"
     solver: str = "newton"
@@ -137,7 +140,8 @@ class TopicModel(FittedTopics):
         if self.n_topics is not None:
             check_number("n_topics", self.n_topics, 1, whole=True)
         check_number("alpha", self.alpha, strict=True)
-        check_number("topic_prior", self.topic_prior, strict=True)
+        if self.topic_prior != "auto":
+            check_number("topic_prior (unless 'auto')", self.topic_prior, strict=True)
         check_choice("task", self.task, ("classification", "regression"))
         check_choice("solver", self.solver, SOLVERS)
         check_number("max_epochs", self.max_epochs, whole=True)
@@ -169,7 +173,11 @@ class TopicModel(FittedTopics):
             n_words,
             alpha=float(self.alpha),
             label_weight=self._label_weight(counts, labels),
-            topic_prior=float(self.topic_prior),
+            topic_prior=float(
+                default_topic_prior(counts, n_topics)
+                if self.topic_prior == "auto"
+                else self.topic_prior
+            ),
             solver=SOLVERS[self.solver],
         )
         if given is None and self.init == "gibbs":
@@ -268,7 +276,7 @@ class WeightedTopicModel(TopicModel):
 
     def _label_weight(self, counts: csr_array, labels: Matrix) -> float:
         if self.label_weight == "auto":
-            return default_label_weight(lengths(counts), ~np.isnan(labels).all(axis=1))
+            return default_label_weight(lengths(counts), labels)
         return float(self.label_weight)
 
     def _solve(self, problem: Problem) -> Solution:

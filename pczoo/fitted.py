@@ -148,7 +148,7 @@ class FittedTopics(TransformerMixin, BaseEstimator):
 
     @property
     def classes_(self) -> NDArray[Any]:
-        """The classes, in the order of `predict_proba`. For a label matrix, its columns' numbers."""
+        """The classes, in the order of `predict_proba`. For a label matrix, its column numbers."""
         target = getattr(self, "target_", None)
         if target is None or target.kind == "regression":
             raise AttributeError("Only a model fitted to class labels has classes_.")
@@ -182,7 +182,9 @@ class FittedTopics(TransformerMixin, BaseEstimator):
                 "vocabulary of training."
             )
         names = word_names(X)
-        if not (names is None or self.vocabulary_ is None or np.array_equal(names, self.vocabulary_)):
+        if not (
+            names is None or self.vocabulary_ is None or np.array_equal(names, self.vocabulary_)
+        ):
             raise ValueError(
                 "The words of X are not those of training, in the same order. For a corpus, use "
                 "corpus.with_vocabulary(model.vocabulary_)."
@@ -204,7 +206,9 @@ class FittedTopics(TransformerMixin, BaseEstimator):
         if self.target.kind != "regression":
             return log_prob_and_slope(self.head, scores, labels)[0]
         z_scores = (labels - scores) * self.target.scale / self.noise_scale_
-        return np.nansum(-0.5 * z_scores**2 - np.log(np.sqrt(2 * np.pi) * self.noise_scale_), axis=1)
+        return np.nansum(
+            -0.5 * z_scores**2 - np.log(np.sqrt(2 * np.pi) * self.noise_scale_), axis=1
+        )
 
     def train_mode_term(self) -> LabelTerm:
         """What the labels add to the embedding's objective in train mode."""

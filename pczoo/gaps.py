@@ -66,7 +66,9 @@ def asymmetry(
 def _energy_distance(first: Matrix, second: Matrix) -> Matrix:
     def apart(left: Matrix, right: Matrix) -> Matrix:
         # Draws half a run apart are independent, where neighbours in a chain are not.
-        return np.asarray(np.linalg.norm(left - np.roll(right, len(right) // 2, 0), axis=-1).mean(0))
+        return np.asarray(
+            np.linalg.norm(left - np.roll(right, len(right) // 2, 0), axis=-1).mean(0)
+        )
 
     across = apart(first, second) + apart(second, first)
     return np.maximum(across - apart(first, first) - apart(second, second), 0)

@@ -89,7 +89,9 @@ class HeldoutScore:
         return pd.DataFrame({name: getattr(self, name) for name in names})
 
     def __repr__(self) -> str:
-        scored = "half of the words, given the rest" if self.protocol == "completion" else "the words"
+        scored = (
+            "half of the words, given the rest" if self.protocol == "completion" else "the words"
+        )
         used = ", ".join(sorted(set(self.estimator[self.n_tokens > 0])))
         error = f"± {self.per_token_mcse:.4f} (Monte Carlo error)"
         if np.isnan(self.per_token_mcse):
@@ -198,7 +200,9 @@ def heldout_likelihood(
 
 def log_coefficient(counts: csr_array) -> Vector:
     """The log of the number of word sequences that have each document's counts."""
-    factorials = csr_array((gammaln(counts.data + 1.0), counts.indices, counts.indptr), counts.shape)
+    factorials = csr_array(
+        (gammaln(counts.data + 1.0), counts.indices, counts.indptr), counts.shape
+    )
     return np.asarray(gammaln(lengths(counts) + 1) - lengths(factorials))
 
 
@@ -225,7 +229,7 @@ def _check_feasible(method: str, counts: csr_array, n_topics: int) -> None:
 
 def _possible(counts: csr_array, topics: Vector, names: NDArray[Any] | None) -> NDArray[np.bool_]:
     """Which documents have no word of probability zero. Warns of the others."""
-    dead = ~topics.any(axis=0)
+    dead = topics.max(axis=0) == 0
     possible = np.asarray(counts @ dead.astype(float) == 0)
     if not possible.all():
         words = np.unique(counts.indices[dead[counts.indices]])

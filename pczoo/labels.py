@@ -59,7 +59,10 @@ def _classes(known: NDArray[Any]) -> NDArray[Any]:
         classes = np.array(sorted(pd.unique(known)), None if known.dtype == object else known.dtype)
     except TypeError:
         raise ValueError("y mixes text and numbers. Write all its labels one way.") from None
-    if classes.dtype.kind in "fc" and not (np.isfinite(classes) & (classes == classes.round())).all():
+    if (
+        classes.dtype.kind in "fc"
+        and not (np.isfinite(classes) & (classes == classes.round())).all()
+    ):
         raise ValueError(
             "Unknown label type: y is continuous or infinite. For real-valued labels, pass "
             "task='regression'."
@@ -109,7 +112,9 @@ class Target:
                 "Drop that column of y."
             )
         if width == 1 and np.ndim(y if hasattr(y, "ndim") else np.asarray(y)) == 2 and not given:
-            message = "A column-vector y was passed when a 1d array was expected. It is read as one."
+            message = (
+                "A column-vector y was passed when a 1d array was expected. It is read as one."
+            )
             warnings.warn(message, DataConversionWarning, stacklevel=4)
         if task == "regression":
             values = _real(table)

@@ -114,7 +114,7 @@ def posterior(
     if y is not None:
         observed = (("document", "output"), model.target.mean + model.target.scale * labels)
         groups["observed_data"] = xr.Dataset({"labels": observed}, {"output": model.target.outputs})
-    coords = {"chain": range(shape[0]), "draw": range(shape[1]), "mode": modes}
+    coords: dict[str, Any] = {"chain": range(shape[0]), "draw": range(shape[1]), "mode": modes}
     coords |= {"document": ids, "topic": range(n_topics)}
     for name, group in groups.items():
         groups[name] = group.assign_coords({k: v for k, v in coords.items() if k in group.dims})
@@ -147,7 +147,12 @@ def _document(model: FittedTopics, counts: csr_array, row: int) -> Document:
 def _arguments(model: FittedTopics, document: Document, labels: Matrix) -> tuple[Any, ...]:
     hyper = replace(model.hyper_, n_words=len(document.counts))
     coef = model.coef_ if model.target_ is None else model.standard_coef(calibrated=False)
-    return {"topic_word": document.probs.T, "coef": coef}, hyper, document.counts[None], labels[None]
+    return (
+        {"topic_word": document.probs.T, "coef": coef},
+        hyper,
+        document.counts[None],
+        labels[None],
+    )
 
 
 @lru_cache

@@ -74,17 +74,25 @@ def write_report(result: Comparison, path: str | PathLike[str], title: str) -> N
     topical = {name: m for name, m in result.models.items() if isinstance(m, FittedTopics)}
     ranking = table.loc[list(topical)].get("label_nll", pd.Series())
     by_label = table.filter(like="auc[").rename(columns=lambda name: name[len("auc[") : -1])
-    page = Environment(loader=PackageLoader("pczoo", ""), autoescape=True).get_template("report.jinja")
+    page = Environment(loader=PackageLoader("pczoo", ""), autoescape=True).get_template(
+        "report.jinja"
+    )
     html = page.render(
         title=title,
         n_docs=len(result.documents.index.unique("document")),
         labels=result.target.names if result.target else (),
         legend=result.legend.splitlines(),
-        scores=_table(table.drop(columns=["word_method", *table.filter(like="auc[")], errors="ignore")),
+        scores=_table(
+            table.drop(columns=["word_method", *table.filter(like="auc[")], errors="ignore")
+        ),
         intervals=_table(_intervals(result)),
-        by_label=_table(by_label.T.rename_axis(index="label", columns=None)) if by_label.size else None,
+        by_label=_table(by_label.T.rename_axis(index="label", columns=None))
+        if by_label.size
+        else None,
         figures=figures,
-        training={name: _image(plots.training, m) for name, m in topical.items() if len(m.history_)},
+        training={
+            name: _image(plots.training, m) for name, m in topical.items() if len(m.history_)
+        },
         topics={name: _table(_topics(model, result.X)) for name, model in topical.items()},
         opened=ranking.idxmin() if ranking.notna().any() else next(iter(topical), None),
     )

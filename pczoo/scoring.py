@@ -30,7 +30,9 @@ class Scorecard:
         self.row[name], self.ranked[name] = metric.value, metric
 
 
-def score_words(card: Scorecard, model: FittedTopics, X: Any, methods: list[str], **how: Any) -> None:
+def score_words(
+    card: Scorecard, model: FittedTopics, X: Any, methods: list[str], **how: Any
+) -> None:
     """`word_nll` by the first method, and a column for each method if there are several."""
     for method in methods:
         score = heldout_likelihood(model, X, method=method, **how)

@@ -15,7 +15,7 @@ from sklearn.utils import _safe_indexing, check_random_state
 from pczoo.comparison import HIGHER_IS_BETTER, compare
 from pczoo.corpus import Corpus, unpack
 from pczoo.estimator import TopicModel, WeightedTopicModel
-from pczoo.fitting.solve import default_label_weight
+from pczoo.fitting.defaults import default_label_weight
 from pczoo.heldout import METHODS
 from pczoo.labels import Target
 from pczoo.metrics import Matrix
@@ -51,7 +51,9 @@ class Search:
         return trade_off(self.table, ax=ax)
 
     def __repr__(self) -> str:
-        shown = [name for name in [*SETTINGS, "word_nll", "label_nll", "auc", "r2"] if name in self.table]
+        shown = [
+            name for name in [*SETTINGS, "word_nll", "label_nll", "auc", "r2"] if name in self.table
+        ]
         return str(self.table[shown].to_string(index=False, float_format="{:.4g}".format))
 
 
@@ -125,7 +127,11 @@ def _scores(target: Target | None) -> list[str]:
     if target is None:
         return ["word_nll"]
     real = target.kind == "regression"
-    return ["word_nll", "label_nll", *(["r2", "rmse"] if real else ["auc", "accuracy", "f1", "brier"])]
+    return [
+        "word_nll",
+        "label_nll",
+        *(["r2", "rmse"] if real else ["auc", "accuracy", "f1", "brier"]),
+    ]
 
 
 def _weights(model: TopicModel, given: Any, tokens: Matrix, labels: Matrix) -> list[Any]:
@@ -134,8 +140,7 @@ def _weights(model: TopicModel, given: Any, tokens: Matrix, labels: Matrix) -> l
             raise ValueError("This model has no label weight to search. Leave label_weights out.")
         return [None]
     if given is None:
-        labelled = ~np.isnan(labels).all(axis=1)
-        given = default_label_weight(tokens, labelled) * WEIGHT_FACTORS if labelled.any() else [1]
+        given = default_label_weight(tokens, labels) * WEIGHT_FACTORS
     for weight in given:
         check_number("Each of label_weights", weight)
     return sorted({float(weight) for weight in given})

@@ -15,7 +15,9 @@ TESTED = {"test", "testing"}
 
 def _column(corpus: Corpus, name: str) -> pd.Series:
     if name not in corpus.metadata:
-        raise ValueError(f"The corpus has no column {name!r} to split by. Read it with keep={name!r}.")
+        raise ValueError(
+            f"The corpus has no column {name!r} to split by. Read it with keep={name!r}."
+        )
     values = corpus.metadata[name].fillna("").astype(str).str.strip().str.casefold()
     unplaced = (values == "").to_numpy()
     if corpus.labels is not None:
@@ -54,7 +56,9 @@ def held_for_testing(
             strata = pd.factorize(corpus.labels.iloc[first, 0], sort=True)[0]
             order = order[np.argsort(strata[order], kind="stable")]
         n_tested = int(np.clip(round(test_size * len(first)), 1, max(len(first) - 1, 1)))
-        tested = np.isin(units, order[((np.arange(n_tested) + 0.5) * len(first) / n_tested).astype(int)])
+        tested = np.isin(
+            units, order[((np.arange(n_tested) + 0.5) * len(first) / n_tested).astype(int)]
+        )
     if tested.all() or not tested.any():
         raise ValueError("The split leaves no training documents, or no test documents.")
     return tested

@@ -65,7 +65,10 @@ def save(model: FittedTopics, path: str | PathLike[str]) -> None:
     if target is not None:
         if target.classes.dtype == object and not all(isinstance(c, str) for c in target.classes):
             raise ValueError("Only classes that are text, numbers or booleans can be saved.")
-        classes = np.array(target.classes.tolist(), None if target.classes.dtype == object else target.classes.dtype)
+        classes = np.array(
+            target.classes.tolist(),
+            None if target.classes.dtype == object else target.classes.dtype,
+        )
         arrays |= {"classes": classes, "label_mean": target.mean, "label_scale": target.scale}
     header = {
         "format": FORMAT,
@@ -82,7 +85,9 @@ def save(model: FittedTopics, path: str | PathLike[str]) -> None:
         "label_names": target and target.names,
         "vocabulary": None if model.vocabulary_ is None else list(model.vocabulary_),
         "fitted_to_dataframe": hasattr(model, "feature_names_in_"),
-        "history": model.history_.astype(object).where(model.history_.notna(), None).values.tolist(),
+        "history": model.history_.astype(object)
+        .where(model.history_.notna(), None)
+        .values.tolist(),
         **{name: getattr(model, f"{name}_") for name in FACTS + MAPPINGS},
     }
     text = json.dumps(header, default=_plain).encode()
@@ -95,7 +100,7 @@ def load(path: str | PathLike[str]) -> FittedTopics:
     with open(path, "rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                if any(entry.compress_type for entry in archive.zip.infolist()):
+                if any(entry.compress_type for entry in zipfile.ZipFile(file).infolist()):
                     raise ValueError("it is compressed")  # and could unpack to any size
                 header = json.loads(archive["header"].tobytes())
                 if header["format"] != FORMAT:

@@ -23,7 +23,9 @@ def _names(model: FittedTopics, vocabulary: Any) -> NDArray[Any]:
     words = model.vocabulary_ if vocabulary is None else vocabulary
     words = [f"word_{w}" for w in range(model.n_features_in_)] if words is None else words
     if len(words) != model.n_features_in_:
-        raise ValueError(f"vocabulary has {len(words)} words, but the model {model.n_features_in_}.")
+        raise ValueError(
+            f"vocabulary has {len(words)} words, but the model {model.n_features_in_}."
+        )
     known = model.descriptions_
     return np.array([f"{w} ({known[w]})" if w in known else str(w) for w in words], dtype=object)
 
@@ -130,7 +132,7 @@ def topic_table(
 
 
 def typical_documents(model: FittedTopics, X: Any, n: int = 5) -> pd.DataFrame:
-    """For each topic, the `n` documents in which it has the largest share. Empty ones never count."""
+    """For each topic, the `n` documents with the largest share of it. Empty ones never count."""
     doc_topic = model.embed(X)
     rows = np.flatnonzero(lengths(model.checked_counts(X)))
     ids = X.ids if isinstance(X, Corpus) else np.arange(len(doc_topic))
@@ -173,7 +175,9 @@ def topic_changes(
     """
     names, old, new = _names(after, vocabulary), topics_of(before), after.components_
     if old.shape != new.shape:
-        raise ValueError(f"The topics have shapes {old.shape} and {new.shape}, which must be equal.")
+        raise ValueError(
+            f"The topics have shapes {old.shape} and {new.shape}, which must be equal."
+        )
     views = {"before": old, "after": new, "gained": new - old, "lost": old - new}
     columns: dict[str, Any] = {
         name: [_join(after, names[words]) for words in _top(weights, n_words)]

@@ -66,7 +66,7 @@ def estimate(document: Document, prior: Prior, key: Array, settings: Settings) -
     def energy(noise: Chains, momentum: Chains, warmth: Array) -> Array:
         return (noise**2 + momentum**2).sum(-1) / 2 - warmth
 
-    def anneal(state: tuple[Array, ...], inputs: tuple[Array, ...]) -> tuple[tuple[Array, ...], None]:
+    def anneal(state: Any, inputs: Any) -> tuple[Any, None]:
         (noise, ratio, log_weights), (before, beta, key) = state, inputs
         momentum_key, size_key, accept_key = jax.random.split(key, 3)
         momentum = jax.random.normal(momentum_key, noise.shape)

@@ -1,6 +1,6 @@
 """What every estimator is given, and the mathematics that several of them share."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax.scipy.special import gammaln
@@ -15,8 +15,8 @@ Vector = Float[Array, " topic"]
 class Prior(NamedTuple):
     """What does not depend on the document: α, and the topics' Gram matrix φφᵀ."""
 
-    alpha: Vector
-    gram: Float[Array, "topic topic"]
+    alpha: Any
+    gram: Any
 
 
 class Settings(NamedTuple):
@@ -32,8 +32,8 @@ class Document(NamedTuple):
     The entries are the distinct words or, for estimators that walk tokens, the shuffled tokens.
     """
 
-    probs: Float[Array, "entry topic"]
-    counts: Float[Array, " entry"]
+    probs: Any  # (entries, topics)
+    counts: Any  # (entries,)
 
     def log_prob(self, doc_topic: Float[Array, "... topic"]) -> Array:
         """log p(x | π, φ)."""

@@ -101,7 +101,9 @@ def pareto_k(log_weights: Vector) -> float:
     return float(array_stats.psislw(-log_weights)[1])  # ArviZ negates what it is given
 
 
-def _entries(counts: csr_array, row: int, walk: bool, rng: np.random.Generator) -> tuple[Vector, ...]:
+def _entries(
+    counts: csr_array, row: int, walk: bool, rng: np.random.Generator
+) -> tuple[NDArray[np.integer], Vector]:
     span = slice(counts.indptr[row], counts.indptr[row + 1])
     words, values = counts.indices[span], counts.data[span]
     if walk:
@@ -123,7 +125,11 @@ def run(
 
     def batch_size(length: int) -> int:
         cost = length * n_topics * max(settings.n_samples / 8, 1)
-        return 1 if name == "exact" else max(1, int(BATCH_CELLS[jax.default_backend() != "cpu"] / cost))
+        return (
+            1
+            if name == "exact"
+            else max(1, int(BATCH_CELLS[jax.default_backend() != "cpu"] / cost))
+        )
 
     def draw(rows: NDArray[np.intp]) -> Vector:
         length = int(padded[rows[0]])

@@ -15,19 +15,34 @@ MODEL_NAMES = "LDA, sLDA, Power-sLDA, MedLDA, BP-sLDA, PC-sLDA"
 
 
 def _add_data(parser: ArgumentParser) -> None:
-    parser.add_argument("data", type=Path, help="a table (CSV, TSV, JSON Lines, Parquet, xlsx) or a folder")
-    add = parser.add_argument_group("data", "A table holds wide counts, unless these say otherwise.").add_argument
+    parser.add_argument(
+        "data", type=Path, help="a table (CSV, TSV, JSON Lines, Parquet, xlsx) or a folder"
+    )
+    add = parser.add_argument_group(
+        "data", "A table holds wide counts, unless these say otherwise."
+    ).add_argument
     add("--text", metavar="COLUMN", help="the column of text")
     add("--code", metavar="COLUMN", help="the column of codes, in a long table of events")
     add("--count", metavar="COLUMN", help="how often each event happened (default: count, if any)")
     add("--id", metavar="COLUMN", help="what identifies a document")
     add("--encoding", default="utf-8-sig", help="of text files (default: UTF-8)")
-    add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', where numbers are ambiguous")
+    add(
+        "--decimal",
+        choices=[".", ","],
+        metavar="MARK",
+        help="'.' or ',', where numbers are ambiguous",
+    )
 
 
 def _add_training(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("training").add_argument
-    add("--label", nargs="+", action="extend", metavar="COLUMN", help="one label, or several binary ones")
+    add(
+        "--label",
+        nargs="+",
+        action="extend",
+        metavar="COLUMN",
+        help="one label, or several binary ones",
+    )
     add("--task", choices=["classification", "regression"], default="classification")
     add("--topics", type=int, default=25, metavar="K", help="how many (default: 25)")
     add("--outcomes", type=Path, metavar="FILE", help="the labels of a table of events, by id")

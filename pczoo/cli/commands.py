@@ -61,9 +61,9 @@ def compare(options: Namespace) -> None:
         random_state=options.seed,
     )
     _say(f"Training: {train}\nTest: {test}")
-    if target := _target(train, options.task, names):
-        if np.isnan(target.encode(test.labels, len(test))).all():
-            raise ValueError("No test document has a label. Split the documents another way.")
+    target = _target(train, options.task, names)
+    if target and np.isnan(target.encode(test.labels, len(test))).all():
+        raise ValueError("No test document has a label. Split the documents another way.")
     scores, report = options.out / "scores.csv", options.out / "report.html"
     for path in scores, report:
         _check_output(path, options)
@@ -83,7 +83,9 @@ def fit(options: Namespace) -> None:
     model = pczoo.ZOO[name]()
     settings = inputs.model_settings(options)
     if unused := sorted(settings.keys() - model.get_params().keys()):
-        raise ValueError(f"{name} has no label weight, so it takes no --{unused[0].replace('_', '-')}.")
+        raise ValueError(
+            f"{name} has no label weight, so it takes no --{unused[0].replace('_', '-')}."
+        )
     corpus = inputs.training_corpus(options, options.split_column)
     if column := "split" if options.data.is_dir() else options.split_column:
         tested = marked_as_test(corpus, column)
@@ -102,7 +104,9 @@ def _predictions(model: FittedTopics, corpus: Corpus, shares: bool) -> pd.DataFr
     parts = [pd.DataFrame({"id": corpus.ids})]
     if target is not None:
         scores = model.label_scores(doc_topic)
-        names = ["prediction"] if len(target.names) == 1 else [f"prediction[{n}]" for n in target.names]
+        names = (
+            ["prediction"] if len(target.names) == 1 else [f"prediction[{n}]" for n in target.names]
+        )
         parts.append(pd.DataFrame(target.decode(scores), columns=names))
         if target.kind != "regression":
             outputs = target.classes[1:] if target.kind == "binary" else target.outputs

@@ -51,7 +51,9 @@ def training_corpus(options: Namespace, keep: str | None) -> Corpus:
     if options.data.is_dir():
         return read_folder(options.data, labels=options.label, encoding=options.encoding)
     if options.text and events:
-        raise ValueError("--text is for a table of texts. It does not go with the options of events.")
+        raise ValueError(
+            "--text is for a table of texts. It does not go with the options of events."
+        )
     if options.text:
         stop_words = None if options.keep_stop_words else "english"
         return read_texts(options.data, options.text, options.label, stop_words=stop_words, **how)
@@ -81,9 +83,11 @@ def new_corpus(options: Namespace, model: FittedTopics) -> Corpus:
         how |= {"code": options.code or saved["code"], "count": options.count or saved.get("count")}
         corpus = read_events(options.data, decimal=options.decimal, **how)
     else:
-        corpus = read_counts(options.data, words=list(model.vocabulary_), decimal=options.decimal, **how)
+        corpus = read_counts(
+            options.data, words=list(model.vocabulary_), decimal=options.decimal, **how
+        )
     corpus = corpus.with_vocabulary(model.vocabulary_)
     if blank := (corpus.counts.sum(axis=1) == 0).sum():
-        note = f"{blank:,} documents have no word that the model knows, and get the prior's prediction."
+        note = f"{blank:,} documents have no known word, and get the prior's prediction."
         corpus = replace(corpus, notes=(*corpus.notes, note))
     return corpus

@@ -1,4 +1,4 @@
-"""Find the multiplier λ at which the training label loss just meets ε (Hughes et al., Equation 2)."""
+"""Find the λ at which the training label loss just meets ε (Hughes et al., Equation 2)."""
 
 from dataclasses import replace
 from typing import NamedTuple

@@ -44,7 +44,9 @@ def fill_blanks(counts: csr_array, labels: Matrix, bounded: bool, seed: int) -> 
             centre, mean = scores[~blank].mean(axis=0), column[~blank].mean()
             known = scores[~blank] - centre
             gram = known.T @ known + np.eye(scores.shape[1])
-            guess = mean + (scores[blank] - centre) @ np.linalg.solve(gram, known.T @ column[~blank])
+            guess = mean + (scores[blank] - centre) @ np.linalg.solve(
+                gram, known.T @ column[~blank]
+            )
             column[blank] = guess.clip(0, 1) if bounded else guess
     return filled
 
@@ -64,14 +66,18 @@ def contrast_topics(counts: csr_array, labels: Matrix, n_topics: int, both_signs
     centred = (labels - labels.mean(axis=0)) / np.maximum(labels.std(axis=0), 1e-12)
     z_scores = (roots.T @ centred).T / word_spread / np.sqrt(n_docs)
 
+    # Every planted topic is one fewer for the words, so the weaker signs come all or none.
+    n_signs = 2 if 4 * labels.shape[1] <= n_topics else 1
     ranked = []
     for z in z_scores:
         sides = [side for side in ((z, -z) if both_signs else (z,)) if side.max() > SIGNIFICANT]
         excesses = sorted(map(_excess, sides), key=lambda e: -e @ e)
-        ranked += [(rank, -excess @ excess, excess) for rank, excess in enumerate(excesses)]
+        ranked += [(rank, -excess @ excess, excess) for rank, excess in enumerate(excesses[:n_signs])]
     ranked.sort(key=lambda entry: entry[:2])
 
     most = int(max(n_topics / 2, min(labels.shape[1], 0.8 * n_topics)))
     topics = np.array([excess * np.sqrt(usage) for _, _, excess in ranked[:most]])
     topics = topics.reshape(-1, n_words)
-    return np.asarray(0.98 * topics / topics.sum(axis=1, keepdims=True) + 0.02 * usage / usage.sum())
+    return np.asarray(
+        0.98 * topics / topics.sum(axis=1, keepdims=True) + 0.02 * usage / usage.sum()
+    )

@@ -18,7 +18,7 @@ Matrix = NDArray[np.float64]
 
 PRIOR_SCALES = (1.0, 3.0, 10.0, 30.0, 100.0)
 MAX_SHARPENING = 4.0
-"""Calibration may scale scores up by this much. Separable held-out labels would ask for infinity."""
+"""Calibration may scale scores up by this much. Separable labels would ask for infinity."""
 SHIFT_SCALE = 0.3
 
 

@@ -6,6 +6,7 @@ a start that predicts well, and would compare the starts and not the objectives.
 """
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,7 +117,7 @@ class Candidate:
         return now._replace(score=float(np.mean(others + label_factor)))
 
     def recent_gain(self, patience: int) -> float:
-        """How much the best score rose in the last `patience` epochs, or would have at this pace."""
+        """How much the best score rose in the last `patience` epochs, or would at this pace."""
         span = min(patience, len(self.scores) - 1)
         return (self.best.score - max(self.scores[:-span])) * patience / span
 
@@ -157,12 +158,12 @@ def _rates(n_epochs: int) -> list[tuple[float, float]]:
     """Each epoch's first and last rate. They fall to zero, and add up to `n_epochs` full ones."""
     half_decay = -(-n_epochs // 4)
     edges = np.linspace(1, 0, 2 * half_decay + 1).tolist()
-    return [(1.0, 1.0)] * (n_epochs - half_decay) + list(zip(edges, edges[1:], strict=False))
+    return [(1.0, 1.0)] * (n_epochs - half_decay) + list(pairwise(edges))
 
 
 def train(problem: Problem) -> Solution:
     """Race the starts, and finish the winner."""
-    folds = list(range(len(problem.folds))) or [None]
+    folds: list[int | None] = [*range(len(problem.folds))] or [None]
     wanted = [(name, fold) for name in problem.starts for fold in folds]
     runs = iter(problem.each(lambda key: problem.run(*make_start(problem, *key)), wanted))
     candidates = [Candidate(problem, name, [next(runs) for _ in folds]) for name in problem.starts]

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array
@@ -16,16 +17,6 @@ from pczoo.inference.embedding import LabelTerm, embed_corpus
 from pczoo.models import Head, Normal
 
 Matrix = NDArray[np.float64]
-
-SHORT_DOCUMENT_BONUS = 50.0
-
-
-def default_label_weight(tokens: Matrix, labelled: NDArray[np.bool_]) -> float:
-    """λ at which the labels, together, weigh about as much as all the tokens.
-
-    Very short documents get more, because there the prior on π outweighs the words.
-    """
-    return float((SHORT_DOCUMENT_BONUS + tokens.mean()) / labelled.mean())
 
 
 @lru_cache
@@ -57,7 +48,7 @@ def label_loss(problem: Problem, doc_topic: Matrix, coef: Matrix) -> float:
     """The loss that the objective weighs, for an average label, given `labelled_embeddings`."""
     labels = problem.labels[problem.labelled]
     if problem.margin:
-        total = float(problem.head.hinge(*map(np.float32, (doc_topic, coef, labels))).sum())
+        total = float(problem.head.hinge(*map(jnp.asarray, (doc_topic, coef, labels))).sum())
     else:
         total = -log_prob_and_slope(problem.head, doc_topic @ coef.T, labels)[0].sum()
     return float(total / problem.head.count(labels).sum())

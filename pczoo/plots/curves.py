@@ -1,6 +1,7 @@
 """ROC, calibration and training curves."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,7 +17,7 @@ N_BINS = 10
 MIN_BIN = 5
 
 
-def _predictions(result: Comparison) -> Iterator[tuple[dict[str, str], Matrix, Matrix]]:
+def _predictions(result: Comparison) -> Iterator[tuple[dict[str, Any], Matrix, Matrix]]:
     if result.labels is None:
         raise ValueError("This plot needs a comparison with labels.")
     for name, colour in colours(result.table.index).items():

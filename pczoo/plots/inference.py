@@ -15,7 +15,10 @@ CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(3) / 2]])
 
 
 def simplex(
-    tree: xr.DataTree, document: int = 0, topics: Sequence[int] | None = None, ax: Axes | None = None
+    tree: xr.DataTree,
+    document: int = 0,
+    topics: Sequence[int] | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """The posteriors of the document at this position in the result of `pczoo.posterior`.
 
@@ -40,7 +43,8 @@ def simplex(
     ax.fill(*CORNERS.T, facecolor="none", edgecolor="0.5")
     for index, mode in enumerate(draws["mode"].to_numpy()):
         colour = ("C0", "C3")[index]
-        ax.scatter(*place(draws.isel(mode=index).to_numpy()), s=5, color=colour, alpha=0.25, lw=0)
+        x, y = place(draws.isel(mode=index).to_numpy())
+        ax.scatter(x, y, s=5, color=colour, alpha=0.25, lw=0)
         ax.plot(*place(peaks[index]), "*", ms=14, color=colour, mec="white", label=f"{mode} mode")
     names = f"topic {first}", f"topic {second}", "other topics"
     for (x, y), name in zip(CORNERS, names, strict=True):
@@ -56,7 +60,7 @@ def estimator_errors(
 ) -> Axes:
     """Each estimator's mean error a token, against the length of the document."""
     ax = axes(ax, (7.2, 4.4))
-    exact = getattr(truth, "log_prob", truth)
+    exact = truth.log_prob if isinstance(truth, HeldoutScore) else truth
     for name, score in scores.items():
         table = pd.DataFrame({"tokens": score.n_tokens, "error": score.log_prob - exact})
         table = table[table["tokens"] > 0]

@@ -36,7 +36,8 @@ def figure_b1(result: Comparison) -> Figure:
     """Each model's topics, beside the fitness landscape, for a comparison on the toy bars."""
     models = {name: m for name, m in result.models.items() if isinstance(m, FittedTopics)}
     figure = plt.figure(figsize=(11, max(4.5, 0.8 * len(models))), layout="constrained")
-    left, right = figure.subfigures(1, 2, width_ratios=(1, 1.5))
+    halves = figure.add_gridspec(1, 2, width_ratios=(1, 1.5))
+    left, right = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     column = left.subplots(len(models), squeeze=False)[:, 0]
     for ax, (name, model) in zip(column, models.items(), strict=True):
         grids(model, ax).set_ylabel(plain(name), rotation=0, ha="right", va="center")

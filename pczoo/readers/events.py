@@ -15,11 +15,15 @@ from pczoo.readers.values import counts_in, labels_in
 def _ids(table: Table, name: str) -> NDArray[Any]:
     ids = table[name]
     if (ids == "").any():
-        raise ValueError(f"{table.name}, row {table.rows[(ids == '').argmax()]}: {name!r} is blank.")
+        raise ValueError(
+            f"{table.name}, row {table.rows[(ids == '').argmax()]}: {name!r} is blank."
+        )
     return ids
 
 
-def _outcomes(table: Table, id: str, labels: Names, keep: Names, decimal: str | None) -> pd.DataFrame:
+def _outcomes(
+    table: Table, id: str, labels: Names, keep: Names, decimal: str | None
+) -> pd.DataFrame:
     """One row for each id, with column groups "labels" and "keep"."""
     found = labels_in(table, labels, decimal)
     parts = {"labels": pd.DataFrame() if found is None else found, "keep": table.frame(keep)}
@@ -47,7 +51,10 @@ def _join(events: Table, seen: pd.Index, known: pd.Index) -> pd.Index:
             f"No id of the events ({examples(seen, 3)}) is among those of the outcomes "
             f"({examples(known, 3)}). Ids are text, so leading zeros and case matter."
         )
-    for ids, fate in (unlabelled, "no outcome, and stay unlabelled"), (silent, "no events, and stay empty"):
+    for ids, fate in (
+        (unlabelled, "no outcome, and stay unlabelled"),
+        (silent, "no events, and stay empty"),
+    ):
         if len(ids):
             events.notes.append(f"{len(ids):,} unmatched ids have {fate}: {examples(ids)}.")
     return known.append(unlabelled)
@@ -105,7 +112,9 @@ def read_events(
     if count is not None:
         amounts = counts_in(events, [events.position(count)], decimal)[:, 0]
         if (blank := np.isnan(amounts) & coded).any():
-            raise ValueError(f"{events.name}, row {events.rows[blank.argmax()]}: {count!r} is blank.")
+            raise ValueError(
+                f"{events.name}, row {events.rows[blank.argmax()]}: {count!r} is blank."
+            )
     if not coded.all():
         events.notes.append(f"Skipped {(~coded).sum():,} events that have no code.")
 

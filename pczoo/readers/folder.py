@@ -32,11 +32,15 @@ def _counts(path: Path) -> csr_array:
 
 def _labels(folder: Path, parts: dict[str, csr_array], encoding: str) -> pd.DataFrame | None:
     paths = {name: folder / f"Y_{name}.npy" for name in parts}
-    arrays = {name: np.load(path, allow_pickle=False) for name, path in paths.items() if path.exists()}
+    arrays = {
+        name: np.load(path, allow_pickle=False) for name, path in paths.items() if path.exists()
+    }
     tables = []
     for name, counts in parts.items():
         if name in arrays and len(arrays[name]) != counts.shape[0]:
-            raise ValueError(f"Y_{name}.npy has {len(arrays[name])} rows for {counts.shape[0]} documents")
+            raise ValueError(
+                f"Y_{name}.npy has {len(arrays[name])} rows for {counts.shape[0]} documents"
+            )
         tables.append(pd.DataFrame(arrays.get(name), index=range(counts.shape[0])))
     if not arrays:
         return None

@@ -73,19 +73,22 @@ def read_delimited(path: Path, wanted: Collection[str], encoding: str) -> Grid:
         samples = {sep: list(csv.reader(head, delimiter=sep)) for sep in DELIMITERS}
         delimiter = max(DELIMITERS, key=lambda sep: _find_header(samples[sep], wanted)[0])
         first = _find_header(samples[delimiter], wanted)[1]
+        file.seek(0)
         n_cells = 0
         while block := file.read(2**24):
             n_cells += block.count(delimiter)
             if len(samples[delimiter][first]) > 100:  # else the delimiters may be in prose
                 _check_cells(path, n_cells)
         file.seek(0)
+        title = csv.reader(head, delimiter=delimiter)
+        list(islice(title, first))  # pandas skips lines, and a quoted title may have several
         # Only this engine refuses a stray quote. The others let it swallow the rows that follow.
         cells = pd.read_csv(
             file,
             sep=delimiter,
             engine="python",
             header=None,
-            skiprows=first,
+            skiprows=title.line_num,
             dtype=object,
             na_filter=False,
             skip_blank_lines=False,
@@ -108,10 +111,10 @@ def read_workbook(path: Path, wanted: Collection[str]) -> Grid:
             if (sheet.max_column or 0) > 100:
                 _check_cells(path, sheet.max_row * sheet.max_column)
         how: dict[str, Any] = {"header": None, "dtype": object, "na_filter": False}
-        heads = book.parse(None, nrows=HEAD_ROWS, **how)
+        heads = pd.read_excel(book, None, nrows=HEAD_ROWS, **how)
         found = {name: _find_header(head.values.tolist(), wanted) for name, head in heads.items()}
         name = max(found, key=lambda name: found[name][0][:2])
-        cells = book.parse(name, **how).iloc[found[name][1] :]
+        cells = pd.read_excel(book, name, **how).iloc[found[name][1] :]
     cells.index += 1
     return Grid(cells, note=f"Read the sheet {name!r} of {len(found)}." * (len(found) > 1))
 

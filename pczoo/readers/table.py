@@ -75,7 +75,7 @@ class Table:
             raise ValueError(f"{self.name} has no rows of data.")
         if not kept.all():
             self.notes.append(
-                f"Skipped {(~kept).sum():,} rows of {self.name} that are empty or repeat the header."
+                f"Skipped {(~kept).sum():,} rows of {self.name} that are empty or headers."
             )
         self.header: list[str] = cells[0].tolist()
         self.cells: NDArray[Any] = cells[1:][kept]

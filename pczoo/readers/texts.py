@@ -43,11 +43,16 @@ def read_texts(
     table = Table(source, [text, *listed(labels), *listed(id), *listed(keep)], encoding)
     texts = [normalize("NFKC", cell) for cell in table[text]]
     found, ids, metadata = labels_in(table, labels, decimal), table.ids(id), table.frame(keep)
-    stop_words = stop_words if stop_words is None or isinstance(stop_words, str) else list(stop_words)
+    stop_words = (
+        stop_words if stop_words is None or isinstance(stop_words, str) else list(stop_words)
+    )
     vectoriser = CountVectorizer(stop_words=stop_words)
     settings = {"kind": "texts", "text": text, "id": id, "stop_words": stop_words}
     if any(map(vectoriser.build_analyzer(), texts)):
-        counts, words = csr_array(vectoriser.fit_transform(texts)), vectoriser.get_feature_names_out()
+        counts, words = (
+            csr_array(vectoriser.fit_transform(texts)),
+            vectoriser.get_feature_names_out(),
+        )
         counts.sort_indices()
     else:
         counts, words = csr_array((len(texts), 0), dtype=np.int64), np.empty(0, object)

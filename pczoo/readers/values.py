@@ -17,7 +17,7 @@ TRUTH = {word: value for pair in TRUTHS for value, word in enumerate(pair)}
 
 
 def _number(cell: str, decimal: str) -> float:
-    group = ",." .replace(decimal, "") + "' ’"
+    group = ",.".replace(decimal, "") + "' ’"
     cell = normalize("NFKC", cell).replace("−", "-")
     whole = rf"(\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)"
     if not re.fullmatch(rf"[+-]?({whole}[{decimal}]?|{whole}?[{decimal}]\d+)([eE][+-]?\d+)?", cell):
@@ -65,7 +65,9 @@ def counts_in(table: Table, positions: list[int], decimal: str | None) -> NDArra
 
 def _label(table: Table, name: str, decimal: str | None, in_matrix: bool) -> NDArray[Any]:
     cells = pd.Series(table[name], dtype=object)
-    keys = cells.map({cell: " ".join(normalize("NFKC", cell).casefold().split()) for cell in set(cells)})
+    keys = cells.map(
+        {cell: " ".join(normalize("NFKC", cell).casefold().split()) for cell in set(cells)}
+    )
     blank = keys.isin(BLANKS).to_numpy()
     if marks := sorted(set(cells[blank]) - {""}):
         table.notes.append(f"In {name!r}, read {examples(marks)} as no label.")

@@ -1,0 +1,107 @@
+"""One fit to the movie reviews, in a process of its own:  NAME DATA SEED OUT.
+
+Each contestant imports its own library, so that the import is timed. A sampler saves its topics
+and predictions as it goes, with the clock stopped.
+"""
+
+import pickle
+import resource
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+BEGAN = time.perf_counter()
+N_TOPICS = 25
+SWEEPS = (25, 50, 100, 200, 400, 700, 1000)
+
+Snapshots = Iterator[tuple[str, Any]]
+"""A name for each stage, and a function that gives its topics and its scores of test documents."""
+
+
+def _read(data: Path, split: str) -> tuple[Any, Any]:
+    import numpy as np
+    from scipy.sparse import csr_array
+
+    arrays = np.load(data / "movie_reviews" / f"X_csr_{split}.npz")
+    counts = csr_array(
+        (arrays["data"], arrays["indices"], arrays["indptr"]), tuple(arrays["shape"])
+    )
+    return counts, np.load(data / "movie_reviews" / f"Y_{split}.npy").ravel()
+
+
+def _pczoo(X: Any, y: Any, seed: int, solver: str) -> Snapshots:
+    import pczoo
+
+    model = pczoo.PCSLDA(n_topics=N_TOPICS, solver=solver, random_state=seed, verbose=False).fit(
+        X, y
+    )
+    yield "", lambda test: (model.components_, model.decision_function(test))
+
+
+def _scikit_learn(X: Any, seed: int) -> Snapshots:
+    from sklearn.decomposition import LatentDirichletAllocation
+
+    model = LatentDirichletAllocation(
+        N_TOPICS, doc_topic_prior=0.1, n_jobs=-1, random_state=seed
+    ).fit(X)
+    yield "", lambda test: (model.components_, None)
+
+
+def _tomotopy(X: Any, y: Any, seed: int, supervised: bool, eta: float) -> Snapshots:
+    import tomotopy
+
+    def tokens(counts: Any) -> list[list[str]]:
+        rows = zip(counts.indptr[:-1], counts.indptr[1:], strict=True)
+        return [
+            list(map(str, counts.indices[a:b].repeat(counts.data[a:b]).tolist())) for a, b in rows
+        ]
+
+    settings: dict[str, Any] = {"k": N_TOPICS, "alpha": 0.1, "eta": eta, "seed": seed}
+    sampler: Any = (
+        tomotopy.SLDAModel(vars=["b"], **settings) if supervised else tomotopy.LDAModel(**settings)
+    )
+    for words, label in zip(tokens(X), y, strict=True):
+        sampler.add_doc(words, [float(label)]) if supervised else sampler.add_doc(words)
+
+    def result(test: Any) -> tuple[Any, Any]:
+        from pczoo.outside import tomotopy_topics
+
+        scores = None
+        if supervised:
+            documents = [sampler.make_doc(words) for words in tokens(test)]
+            sampler.infer(documents)
+            scores = [sampler.estimate(document)[0] for document in documents]
+        return tomotopy_topics(sampler, X.shape[1]), scores
+
+    for sweeps in SWEEPS:
+        sampler.train(sweeps - sampler.global_step, workers=0)
+        yield f"{sweeps} sweeps", result
+
+
+CONTESTANTS = {
+    "PC-sLDA": lambda X, y, seed: _pczoo(X, y, seed, "newton"),
+    "PC-sLDA, unrolled": lambda X, y, seed: _pczoo(X, y, seed, "unrolled"),
+    "tomotopy sLDA": lambda X, y, seed: _tomotopy(X, y, seed, supervised=True, eta=0.01),
+    "tomotopy LDA": lambda X, y, seed: _tomotopy(X, y, seed, supervised=False, eta=0.01),
+    "tomotopy LDA, eta 0.1": lambda X, y, seed: _tomotopy(X, y, seed, supervised=False, eta=0.1),
+    "scikit-learn LDA": lambda X, y, seed: _scikit_learn(X, seed),
+}
+
+
+def main(name: str, data: str, seed: str, out: str) -> None:
+    """Save (stage, seconds, GiB, topics, test scores) for each stage. Memory is the first stage's."""
+    records, paused, peak = [], 0.0, 0.0
+    for stage, result in CONTESTANTS[name](*_read(Path(data), "train"), int(seed)):
+        stopped = time.perf_counter()
+        peak = peak or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        records.append(
+            (stage, stopped - BEGAN - paused, peak, *result(_read(Path(data), "test")[0]))
+        )
+        paused += time.perf_counter() - stopped
+    Path(out).write_bytes(pickle.dumps(records))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

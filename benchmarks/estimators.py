@@ -1,0 +1,76 @@
+"""Error against time for each estimator of the held-out likelihood."""
+
+import resource
+import time
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import pczoo
+from benchmarks import corpora
+from benchmarks.truth import block_corpus
+
+METHODS = ["auto", "annealed", "importance", "elbo", "laplace", "plugin"]
+
+
+def against_exact() -> None:
+    """`auto` on the block construction, 40 documents in each setting."""
+    rows = []
+    for n_topics, alpha, length in product([3, 24, 99], [0.1, 1.0], [8, 100, 900]):
+        topic_word, counts, exact = block_corpus(n_topics, alpha, length, 40)
+        score = pczoo.heldout_likelihood(topic_word, counts, alpha)
+        error = score.log_prob - exact
+        covered = np.mean(abs(error) <= 3 * score.mcse + 0.01)
+        rows.append((n_topics, alpha, length, 1000 * error.sum() / counts.sum(), covered))
+    columns = ["K", "alpha", "tokens", "millinats_a_token", "within_3_mcse"]
+    corpora.show("auto against exact values", pd.DataFrame(rows, columns=columns))
+
+
+def on_reviews(data: Path) -> None:
+    """Every method on the test reviews, against the sequential sampler at 4 times the effort."""
+    train, test = corpora.folder(data, "movie_reviews")
+    model = pczoo.LDA(random_state=0, verbose=False).fit(train.counts)
+    scores, seconds = {}, {}
+    for method in METHODS:
+        began = time.perf_counter()
+        scores[method] = model.heldout_likelihood(test, method)
+        seconds[method] = time.perf_counter() - began
+    truth = model.heldout_likelihood(test, "sequential", n_samples=2048, random_state=1).per_token
+    errors = {method: 1000 * (score.per_token - truth) for method, score in scores.items()}
+    table = pd.DataFrame({"millinats_a_token": errors, "seconds_with_compilation": seconds})
+    corpora.show("Movie reviews, K=25", table)
+
+
+def on_deep_counts(data: Path) -> None:
+    """All of cirrhosis, twice: the spread between runs should match the stated error."""
+    corpus = pczoo.read_folder(data / "cirrhosis")
+    model = pczoo.LDA(random_state=0, verbose=False).fit(corpus.counts[:83])
+    began = time.perf_counter()
+    first = model.heldout_likelihood(corpus)
+    seconds = time.perf_counter() - began
+    second = model.heldout_likelihood(corpus, random_state=1)
+    gap, stated = first.log_prob - second.log_prob, np.hypot(first.mcse, second.mcse)
+    print(
+        f"\ncirrhosis, K=25: {seconds:.0f} s, peak {resource.getrusage(0).ru_maxrss / 2**20:.2f} GiB, "
+        f"median MCSE {np.median(first.mcse):.2f} nats a document, actual / stated spread "
+        f"{np.linalg.norm(gap) / np.linalg.norm(stated):.2f}, within 3 MCSE {np.mean(abs(gap) < 3 * stated):.0%}"
+    )
+
+
+def main() -> None:
+    """Run the parts that are asked for."""
+    parser = corpora.parser(__doc__)
+    parser.add_argument("--parts", nargs="+", default=["deep", "reviews", "exact"])
+    options = parser.parse_args()
+    if "deep" in options.parts:
+        on_deep_counts(options.data)
+    if "reviews" in options.parts:
+        on_reviews(options.data)
+    if "exact" in options.parts:
+        against_exact()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""Whole fits to the movie reviews at K=25, by pczoo and its peers, one after another."""
+
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from benchmarks.contestants import CONTESTANTS
+
+
+def main() -> None:
+    """Run every fit first, from a small process, and only then score them all alike."""
+    from argparse import ArgumentParser
+
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of corpora")
+    parser.add_argument("--seeds", type=int, default=3, help="for default PC-sLDA")
+    parser.add_argument("--only", nargs="+", default=list(CONTESTANTS))
+    options = parser.parse_args()
+    records = []
+    with TemporaryDirectory() as folder:
+        out = Path(folder) / "records"
+        for name in options.only:
+            for seed in range(options.seeds if name == "PC-sLDA" else 1):
+                command = [
+                    "-W",
+                    "ignore",
+                    "-m",
+                    "benchmarks.contestants",
+                    name,
+                    options.data,
+                    str(seed),
+                    out,
+                ]
+                subprocess.run([sys.executable, *command], check=True)
+                records += [(name, *record) for record in pickle.loads(out.read_bytes())]
+
+    from sklearn.metrics import roc_auc_score
+
+    import pczoo
+    from benchmarks import corpora
+
+    train, test = corpora.folder(options.data, "movie_reviews")
+    rows = []
+    for name, stage, seconds, peak, topic_word, scores in records:
+        if scores is None:  # topics alone get a tuned linear head
+            head = pczoo.LDA(init=topic_word, max_epochs=0, random_state=0, verbose=False)
+            scores = head.fit(train).decision_function(test)
+        words = -pczoo.heldout_likelihood(topic_word, test, alpha=0.1, n_samples=128).per_token
+        rows.append((name, stage, seconds, peak, roc_auc_score(test.labels, scores), words))
+    table = pd.DataFrame(rows, columns=["fit", "stage", "seconds", "GiB", "auc", "word_nll"])
+    corpora.show(
+        "Whole fits, with import and compilation",
+        table.groupby(["fit", "stage"], sort=False).mean(),
+    )
+
+
+if __name__ == "__main__":
+    main()

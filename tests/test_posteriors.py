@@ -1,0 +1,101 @@
+import arviz
+import numpy as np
+import pytest
+import reference
+from scipy.special import expit, softmax
+
+import pczoo
+
+TOPICS = np.array([[0.6, 0.2, 0.1, 0.1], [0.1, 0.5, 0.3, 0.1], [0.1, 0.1, 0.2, 0.6]])
+COEF = np.array([4.0, -3.0, -1.0])
+ALPHA, WEIGHT = 0.5, 3.0
+
+
+def case(kind, n_topics):
+    return reference.with_parameters(
+        kind, TOPICS[:n_topics], COEF[:n_topics], ALPHA, label_weight=WEIGHT
+    )
+
+
+def quadrature(model, counts, label=None, n=260):
+    shares, _ = reference.simplex_grid(len(model.components_), n)
+    log_density = reference.word_term(model.components_, counts, ALPHA, shares)
+    if label is not None:
+        scores, label = shares @ model.coef_.T, np.array([label])
+        loss = reference.hinge if model.margin else lambda *a: -reference.log_likelihood(*a)
+        log_density -= WEIGHT * loss("Bernoulli", scores, label)
+    weights = softmax(log_density)
+    mean = weights @ shares
+    return mean, np.sqrt(weights @ (shares - mean) ** 2), weights @ expit(shares @ model.coef_[0])
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_topics"), [(pczoo.PCSLDA, 2), (pczoo.PCSLDA, 3), (pczoo.MedLDA, 3)]
+)
+@pytest.mark.parametrize(("method", "repeat", "atol"), [("nuts", 1, 0.02), ("laplace", 40, 0.004)])
+def test_both_modes_agree_with_quadrature(kind, n_topics, method, repeat, atol):
+    model, counts = case(kind, n_topics), repeat * np.array([3, 4, 2, 2])
+    settings = {"method": method, "n_draws": 3000}
+    draws = pczoo.posterior(model, [counts], [1], **settings)["posterior"]["doc_topic"]
+    for mode, label in ("predict", None), ("train", 1):
+        mean, spread, _ = quadrature(model, counts, label, n=500)
+        found = draws.sel(mode=mode, document=0)
+        np.testing.assert_allclose(found.mean(["chain", "draw"]), mean, atol=atol)
+        np.testing.assert_allclose(found.std(["chain", "draw"]), spread, rtol=0.1)
+    integrated = pczoo.asymmetry(model, [counts], [1], **settings)["label_nll_integrated"][0]
+    assert np.exp(-integrated) == pytest.approx(quadrature(model, counts, n=500)[2], abs=atol)
+
+
+def test_asymmetry_by_model_and_document():
+    model, counts, y = (
+        case(pczoo.PCSLDA, 3),
+        [[0, 5, 3, 0], [9, 1, 0, 0], [0, 5, 3, 0]],
+        [1, 1, None],
+    )
+    table = pczoo.asymmetry({"pc": model}, counts, y, n_draws=3000).loc["pc"]
+    blind, seeing = model.transform(counts), model.embed(counts, y)
+    np.testing.assert_allclose(table["label_nll"][:2], -np.log(expit(blind @ COEF))[:2])
+    np.testing.assert_allclose(table["label_nll_train_mode"][:2], -np.log(expit(seeing @ COEF))[:2])
+    np.testing.assert_allclose(table["map_distance"], abs(blind - seeing).sum(1) / 2)
+    assert table["gap"][0] > table["gap"][1] > 0
+    assert table["energy_distance"][0] > 0.1 > 0.02 > table["energy_distance"][2]
+    assert table.loc[2, ["label_nll", "gap", "label_nll_integrated"]].isna().all()
+
+
+@pytest.mark.arviz
+def test_arviz_reads_the_tree_which_has_no_factors_and_no_words():
+    tree = pczoo.posterior(case(pczoo.MedLDA, 3), [[3, 4, 2, 2], [0] * 4], [1, 0], n_draws=3000)
+    names = {name for node in tree.subtree for name in node.data_vars}
+    assert names == {"doc_topic", "label_log_prob", "diverging", "labels", "n_tokens"}
+    dims = {dim for node in tree.subtree for dim in node.dims}
+    assert dims == {"chain", "draw", "mode", "document", "topic", "output"}
+    summary = arviz.summary(tree, var_names=["doc_topic"])
+    assert len(summary) == 2 * 2 * 3
+    assert summary["r_hat"].astype(float).max() < 1.05
+    assert np.size(arviz.plot_forest(tree, var_names=["doc_topic"])) >= 1
+
+
+def test_the_map_is_one_draw_and_too_many_draws_are_refused():
+    model = case(pczoo.PCSLDA, 3)
+    draws = pczoo.posterior(model, [[3, 4, 2, 2]], method="map")["posterior"]["doc_topic"]
+    np.testing.assert_array_equal(draws, model.transform([[3, 4, 2, 2]])[None, None, None])
+    with pytest.raises(ValueError, match="limit"):
+        pczoo.posterior(model, np.ones((1000, 4)), n_draws=10**6)
+
+
+@pytest.mark.arviz
+def test_arviz_compares_long_documents_without_underflow():
+    models = {"good": case(pczoo.PCSLDA, 3), "poor": case(pczoo.PCSLDA, 2)}
+    counts = np.random.default_rng(0).multinomial(2000, TOPICS.mean(0), 20)
+    result = pczoo.compare(models, counts, [0, 1] * 9 + [None] * 2, method="laplace")
+    table, pointwise = result.arviz("words"), result.pointwise("words")
+    assert pointwise.max().max() < -800
+    assert list(table.index) == ["good", "poor"]
+    assert table.loc["good", "weight"] > 0.99
+    gaps = pointwise["poor"] - pointwise["good"]
+    np.testing.assert_allclose(table["elpd"], pointwise.sum())
+    np.testing.assert_allclose(table["elpd_diff"], [0, gaps.sum()])
+    assert table.loc["poor", "dse"] == pytest.approx(gaps.std(ddof=0) * np.sqrt(20), rel=0.03)
+    np.testing.assert_allclose(
+        result.arviz("labels")["elpd"].sort_index(), -18 * result.table["label_nll"]
+    )

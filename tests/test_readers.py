@@ -1,0 +1,193 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.sparse import csr_array
+
+import pczoo
+from pczoo.readers import formats
+
+CLEAN = 'id,body,liked\n007,"Great, great film",yes\n7,"dull\nfilm",no\n8,café,\n'
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="data.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return write
+
+
+def assert_clean(corpus):
+    assert list(corpus.ids) == ["007", "7", "8"]
+    assert list(corpus.vocabulary) == ["café", "dull", "film", "great"]
+    assert corpus.counts.toarray().tolist() == [[0, 0, 1, 2], [0, 1, 1, 0], [1, 0, 0, 0]]
+    assert corpus.labels["liked"].tolist() == ["yes", "no", None]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.rstrip(),
+        'id;body;liked\n007;Great, great film;yes\n7;"dull\nfilm";no\n8;café;\n',
+        "id\tbody\tliked\n007\tGreat, great film\tyes\n7\tdull film\tno\n8\tcafé\t\n",
+        "Reviews, 2024\n\n" + CLEAN,
+        '"Two-line\ntitle",,\n,,\n' + CLEAN,
+        "sep=,\n" + CLEAN,
+        CLEAN.replace("\n7", "\n\n,,\n \n7") + "\n\n",
+        CLEAN.replace("\n8", "\nid,body,liked\n8"),
+        CLEAN.replace("id,body,liked", " ID ,Body,LIKED "),
+        CLEAN.replace("yes", "Yes ").replace(",no", ", NO").replace("café,", "cafe\u0301,N/A"),
+        'id, body, liked,\n007, "Great, great film", yes,\n7, dull film, no,\n8, café,,\n',
+    ],
+)
+def test_a_text_table_as_people_save_it(write, content):
+    assert_clean(pczoo.read_texts(write(content), "body", "liked"))
+
+
+def test_every_format(write, tmp_path):
+    frame = pd.read_csv(write(CLEAN), dtype=str)
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.set_index("id").to_parquet(tmp_path / "indexed.parquet")
+    frame.to_json(tmp_path / "a.jsonl.gz", orient="records", lines=True)
+    with pd.ExcelWriter(tmp_path / "a.XLSX", engine="openpyxl") as book:
+        pd.DataFrame([["about", "this"]]).to_excel(book, sheet_name="notes")
+        frame.to_excel(book, sheet_name="data", startrow=2, startcol=1, index=False)
+    write(gzip.compress(CLEAN.encode()), "a.csv.gz")
+    for source in frame, *tmp_path.iterdir():
+        assert_clean(pczoo.read_texts(source, "body", "liked"))
+    assert_clean(
+        pczoo.read_texts(write(CLEAN.encode("utf-16")), "body", "liked", encoding="utf-16")
+    )
+
+
+def test_long_texts_and_long_ids_survive(write):
+    assert pczoo.read_texts(write(f"body,x\n{'word ' * 50_000},1\n"), "body").counts.sum() == 50_000
+    lines = (
+        '{"id": 12345678901234567891, "body": "cat"}\n{"id": null, "body": null}\n{"body": "dog"}\n'
+    )
+    assert list(pczoo.read_texts(write(lines, "a.jsonl"), "body").ids) == [
+        "12345678901234567891",
+        "",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no rows|No columns"),
+        ("body,liked\n", "no rows"),
+        ("text,liked\ngood,1\n", "no column 'body'.*'text', 'liked'"),
+        ("body,liked,liked\ngood,1,0\n", "2 columns named 'liked'"),
+        ("body,liked\ngood,1\nbad, very bad,0\n", "line 3.*quotes and delimiters"),
+        ("body,liked\ngood\nfilm,1\n", "row 2 has 1 cells"),
+        ('body,liked\n"good,1\nbad,0\n"fine",1\n', "quotes"),
+        ("body,liked\ncafé,1\n".encode("cp1252"), "not utf-8.*encoding"),
+        ("body;liked\ngood;1,234\n", "'1,234'.*decimal"),
+    ],
+)
+def test_a_doubtful_table_is_refused_by_name(write, content, message):
+    with pytest.raises(ValueError, match=message):
+        pczoo.read_texts(write(content), "body", "liked")
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["0,5", "1.234,5", "−2", ""], [0.5, 1234.5, -2, None]),
+        (["0.5", "1,234.5", "1e3", "NA"], [0.5, 1234.5, 1000, None]),
+        (["1.0", "0", "-1"], [1, 0, -1]),
+        (["TRUE", "no", "1"], [1, 0, 1]),
+        (["0389", "389"], ["0389", "389"]),
+        (["Mild", "mild ", "Mild", "None"], ["Mild", "Mild", "Mild", "None"]),
+    ],
+)
+def test_labels_as_people_type_them(write, cells, expected):
+    content = "body;y\n" + "".join(f"word;{cell}\n" for cell in cells)
+    assert pczoo.read_texts(write(content), "body", "y").labels["y"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,a,b,sick\np1,1.5,0,1\np2,2,1200,0\n",
+        ",a,b,sick\np1,1.5,,1\np2,2,1200,0\n",
+        "Counts\nsample;a;b;Sick\np1;1,5;0;1\np2;2;1.200;0\n",
+    ],
+)
+def test_a_wide_table(write, content):
+    corpus = pczoo.read_counts(write(content), "sick")
+    assert (list(corpus.ids), list(corpus.vocabulary)) == (["p1", "p2"], ["a", "b"])
+    assert corpus.counts.toarray().tolist() == [[1.5, 0], [2, 1200]]
+
+
+def test_a_doubtful_wide_table(write, monkeypatch):
+    with pytest.raises(ValueError, match="row 3, column 'b': '-1' is not a count"):
+        pczoo.read_counts(write("a,b\n1,2\n3,-1\n"))
+    with pytest.raises(ValueError, match="'patient', looks like ids"):
+        pczoo.read_counts(write("patient,a\n" + "".join(f"{n},1\n" for n in range(9))))
+    monkeypatch.setattr(formats, "MAX_DENSE_CELLS", 1000)
+    with pytest.raises(ValueError, match="limit of 1,000"):
+        pczoo.read_counts(write(("1," * 200 + "1\n") * 10))
+
+
+def test_events_are_joined_by_id_and_every_mismatch_is_told(write):
+    events = write("Patient,Code,Count\n02,0389,2\n2,389,1\n02,0389,1\n9,NA,1\n9,,\n")
+    outcomes = write("patient;died\n2;No\n02;yes\n5;no\n2;no\n", "outcomes.csv")
+    codes = write("code,description\n0389,Septicemia\n", "codes.csv")
+    corpus = pczoo.read_events(events, outcomes, "died", descriptions=codes)
+    assert list(corpus.ids) == ["2", "02", "5", "9"]
+    assert list(corpus.vocabulary) == ["0389", "389", "NA"]
+    assert corpus.counts.toarray().tolist() == [[0, 1, 0], [3, 0, 0], [0, 0, 0], [0, 0, 1]]
+    assert corpus.labels["died"].fillna("").tolist() == ["no", "yes", "no", ""]
+    assert corpus.descriptions == {"0389": "Septicemia"}
+    for told in "no code", "count once: '2'", "unlabelled: '9'", "empty: '5'":
+        assert told in repr(corpus)
+
+    with pytest.raises(ValueError, match="different outcomes: '2'"):
+        pczoo.read_events(events, write("patient,died\n2,0\n2,1\n", "o.csv"), "died")
+    with pytest.raises(ValueError, match="leading zeros"):
+        pczoo.read_events(events, write("patient,died\n002,0\n", "o.csv"), "died")
+
+
+def test_filters_say_what_they_dropped(write):
+    corpus = pczoo.read_events(write("id,code\na,x\na,x\nb,x\nb,y\n"), min_docs=2, min_tokens=2)
+    assert (list(corpus.ids), list(corpus.vocabulary)) == (["a"], ["x"])
+    assert "1 words in fewer than 2 documents: 25.0%" in corpus.notes[0]
+    assert "1 documents of fewer than 2 tokens: 'b'" in corpus.notes[1]
+
+
+def test_the_folder_format(write, tmp_path):
+    for split, rows in ("train", [[1, 0], [0, 2]]), ("test", [[3, 4]]):
+        counts = csr_array(rows)
+        parts = {name: getattr(counts, name) for name in ("data", "indices", "indptr", "shape")}
+        np.savez(tmp_path / f"X_csr_{split}.npz", **parts)
+        np.save(tmp_path / f"Y_{split}.npy", np.arange(len(rows))[:, None])
+    write("\ufeffa b\r\nc\r\n\r\n", "X_colnames.txt")
+    write("y", "Y_colnames.txt")
+    train, test = pczoo.read_folder(tmp_path).split(column="split")
+    assert (list(train.vocabulary), train.labels["y"].tolist()) == (["a b", "c"], [0, 1])
+    assert test.counts.toarray().tolist() == [[3, 4]]
+    np.save(tmp_path / "Y_test.npy", np.ones((2, 1)))
+    with pytest.raises(ValueError, match="2 rows for 1 documents"):
+        pczoo.read_folder(tmp_path)
+
+
+def test_splits_keep_groups_apart_and_take_words_from_training_alone(reviews):
+    table = reviews.assign(body=reviews["body"] + " only" + reviews["id"], year=np.arange(160) % 10)
+    corpus = pczoo.read_texts(table, "body", "liked", keep="year")
+    train, test = corpus.split(0.3, group="year")
+    assert (len(train), len(test)) == (112, 48)
+    assert not set(train.metadata["year"]) & set(test.metadata["year"])
+    assert {word[4:] for word in test.vocabulary if word.startswith("only")} == set(train.ids)
+    assert list(test.labels["liked"]) == list(table.set_index("id")["liked"][test.ids])
+    with pytest.raises(ValueError, match="Each value of 'year'"):
+        corpus.split(column="year")
+    train, test = pczoo.read_texts(pd.concat([reviews] * 2), "body", "liked").split()
+    assert not set(train.ids) & set(test.ids)

@@ -1,0 +1,39 @@
+import pickle
+
+import numpy as np
+import pytest
+from reference import quiet
+from sklearn.base import clone
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+import pczoo
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+@pytest.mark.parametrize(
+    "model", [*(kind() for kind in pczoo.ZOO.values()), pczoo.PCSLDA(task="regression")], ids=repr
+)
+def test_check_estimator(model):
+    model.set_params(n_topics=2, max_epochs=1, early_stopping=False, verbose=False)
+    results = check_estimator(model, on_fail=None, on_skip=None)
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+    assert sum(r["status"] == "passed" for r in results) > 50
+
+
+def test_pipelines_searches_pickles_and_names(reviews):
+    pipeline = make_pipeline(CountVectorizer(), quiet(max_epochs=2))
+    texts, liked = reviews["body"], reviews["liked"]
+    assert cross_val_score(pipeline, texts, liked, cv=2, scoring="roc_auc").min() > 0.95
+    grid = GridSearchCV(pipeline, {"pcslda__label_weight": [1, 100]}, cv=2).fit(texts, liked)
+    best = pickle.loads(pickle.dumps(grid.best_estimator_))
+    np.testing.assert_array_equal(best.predict_proba(texts), grid.predict_proba(texts))
+
+    counts = best[0].transform(texts)
+    shares = best[-1].set_output(transform="pandas").transform(counts)
+    assert list(shares) == list(best.get_feature_names_out()) == [f"topic_{k}" for k in range(4)]
+    assert best[-1].score(counts, liked) > 0.95
+    assert clone(pczoo.PCSLDA(init=best[-1])).init is best[-1]

@@ -1,0 +1,72 @@
+import numpy as np
+import pandas as pd
+import pytest
+from joblib import parallel_config
+from reference import quiet
+from sklearn.model_selection import LeaveOneGroupOut
+
+import pczoo
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+X, Y = pczoo.datasets.toy_bars(1000, random_state=0)
+GROUPS = np.arange(1000) % 2
+
+
+def small_search(**settings):
+    model = quiet(max_epochs=3)
+    return pczoo.search(
+        model, X[:500], Y[:500], label_weights=[100, 0.01], cv=2, method="laplace", **settings
+    )
+
+
+def test_the_search_finds_the_needle_and_shows_its_price():
+    result = small_search(n_restarts=2)
+    by_weight = result.table.groupby("label_weight")[["word_nll", "label_nll"]].mean()
+    assert len(result.table) == 4
+    assert len(result.splits) == 8
+    assert by_weight.loc[100, "label_nll"] < 0.1 < 0.4 < by_weight.loc[0.01, "label_nll"]
+    assert result.best_model.label_weight_ == 100
+    assert result.best_model.score(X[500:], Y[500:]) == 1
+    assert "warm" in set(result.best_model.history_["start"])
+    np.testing.assert_allclose(result.plot().lines[0].get_xydata(), by_weight)
+
+
+def test_groups_stay_apart():
+    y = np.where(np.arange(1000) % 10 == 9, np.nan, Y ^ GROUPS)  # each group has the opposite rule
+    result = pczoo.search(
+        quiet(max_epochs=1),
+        X,
+        y,
+        label_weights=[100],
+        cv=LeaveOneGroupOut(),
+        groups=GROUPS,
+        method="laplace",
+    )
+    assert result.splits["auc"].max() < 0.05
+
+
+def test_mistakes_are_refused():
+    with pytest.raises(ValueError, match="no label weight"):
+        pczoo.search(pczoo.LDA(), X, Y, label_weights=[1])
+    with pytest.raises(ValueError, match="score must be"):
+        pczoo.search(pczoo.PCSLDA(), X, Y, score="label_nll_train_mode")
+
+
+def test_a_dask_cluster_gives_the_serial_result():
+    from distributed import Client, LocalCluster
+
+    serial = small_search()
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2}
+    with (
+        LocalCluster(
+            n_workers=1, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, **settings
+        ) as cluster,
+        Client(cluster) as client,
+        parallel_config("dask"),
+    ):
+        parallel = small_search(n_jobs=2)
+        assert all(client.run(lambda: "pczoo.searching" in __import__("sys").modules).values())
+    pd.testing.assert_frame_equal(
+        *(r.table.drop(columns="fit_seconds") for r in (serial, parallel))
+    )
+    np.testing.assert_array_equal(serial.best_model.components_, parallel.best_model.components_)

@@ -1,0 +1,105 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import reference
+from reference import quiet
+
+import pczoo
+
+VERSION_1 = Path(__file__).parent / "data" / "version_1.pczoo"
+TOPICS, X, SHARES = reference.planted(40)
+
+
+@pytest.mark.parametrize(
+    ("y", "task"),
+    [
+        (None, "classification"),
+        (SHARES[:, 0] > 0.2, "classification"),
+        (pd.Series(np.array(["é", "b", "c", None])[SHARES.argmax(1)]), "classification"),
+        (np.array(["x", "y"], dtype=object)[np.arange(40) % 2], "classification"),
+        (pd.DataFrame(SHARES[:, :2] > 0.2, columns=["a", "b"]), "classification"),
+        (1e6 * SHARES[:, :2], "regression"),
+    ],
+)
+def test_a_model_comes_back_whole(y, task, tmp_path):
+    counts = pd.DataFrame(X, columns=list("abcdefghijklmnop"))
+    model = quiet(pczoo.LDA, init=TOPICS, max_epochs=0, task=task).fit(counts, y)
+    model.save(tmp_path / "model")
+    loaded = pczoo.load(tmp_path / "model")
+    assert type(loaded) is pczoo.LDA
+    assert vars(loaded).keys() == vars(model).keys()
+    for name in vars(model).keys() - {"target_", "history_", "init"}:
+        np.testing.assert_array_equal(getattr(loaded, name), getattr(model, name))
+    if y is not None:
+        np.testing.assert_array_equal(loaded.predict(counts), model.predict(counts))
+        np.testing.assert_array_equal(loaded.embed(counts, y), model.embed(counts, y))
+
+
+def test_version_1_opens():
+    model = pczoo.load(VERSION_1)
+    new = pd.DataFrame({"body": ["a superb, lovely plot", "the dull, awful road"]})
+    corpus = pczoo.read_texts(new, "body").with_vocabulary(model.vocabulary_)
+    assert list(model.predict(corpus)) == ["yes", "no"]
+    assert model.reader_settings_ == {
+        "kind": "texts",
+        "text": "body",
+        "id": None,
+        "stop_words": "english",
+    }
+    assert (type(model), model.n_topics, model.target.names) == (pczoo.PCSLDA, 4, ("liked",))
+    assert model.history_["objective"].notna().any()
+    with np.load(VERSION_1) as arrays:
+        np.testing.assert_array_equal(model.components_, arrays["components"])
+        np.testing.assert_array_equal(model.coef_, arrays["coef"])
+
+
+def test_the_file_holds_nothing_about_any_document(reviews, tmp_path):
+    corpus = pczoo.read_texts(reviews.assign(id="secret" + reviews["id"]), "body", "liked")
+    quiet(max_epochs=0).fit(corpus).save(tmp_path / "model")
+    assert b"secret" not in (tmp_path / "model").read_bytes()
+    with np.load(tmp_path / "model", allow_pickle=False) as arrays:
+        assert all(len(corpus) not in array.shape for array in arrays.values())
+
+
+def rewritten(path, header=None, **changes):
+    with np.load(VERSION_1) as archive:
+        arrays = dict(archive)
+    text = json.dumps(json.loads(arrays["header"].tobytes()) | (header or {})).encode()
+    with path.open("wb") as file:
+        np.savez(file, **arrays | {"header": np.frombuffer(text, np.uint8)} | changes)
+    return path
+
+
+def test_foreign_damaged_and_newer_files_are_value_errors(tmp_path):
+    path, good = tmp_path / "model", VERSION_1.read_bytes()
+    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+        pczoo.load(rewritten(path, {"version": 2}))
+    for changes in (
+        {"header": {"format": "other"}},
+        {"coef": np.ones((1, 9))},
+        {"components": np.full((4, 12), np.nan)},
+        {"classes": np.array([print], dtype=object)},
+    ):
+        with pytest.raises(ValueError, match="damaged, or is not a pczoo model"):
+            pczoo.load(rewritten(path, **changes))
+    for content in b"", b"id,text\n", pickle.dumps({}), good[:-40], good[:300] + b"?" + good[301:]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="damaged, or is not a pczoo model"):
+            pczoo.load(path)
+
+
+def test_an_interrupted_save_leaves_the_earlier_file(tmp_path, monkeypatch):
+    def interrupted(file, **_):
+        file.write(b"half")
+        raise KeyboardInterrupt
+
+    path, model = tmp_path / "model", pczoo.load(VERSION_1)
+    path.write_bytes(b"earlier")
+    monkeypatch.setattr(np, "savez", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        model.save(path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"earlier"]

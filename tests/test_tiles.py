@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+from scipy.sparse import csr_array
+
+from pczoo.inference.batches import Minibatches, choose_layout
+from pczoo.inference.tiles import Layout, pack, padded_vocabulary, tiles_needed
+
+count_matrices = arrays(
+    np.int64, array_shapes(min_dims=2, max_dims=2, max_side=70), elements=st.integers(0, 3)
+)
+
+
+def unpacked(docs, n_words):
+    counts = np.zeros((len(docs.real), n_words))
+    np.add.at(counts, (np.asarray(docs.owner)[:, None], docs.word_ids), docs.counts)
+    assert not counts[~np.asarray(docs.real)].any()
+    return counts[np.asarray(docs.real)]
+
+
+@given(count_matrices, st.integers(1, 40), st.integers(0, 3))
+def test_packing_loses_nothing_and_keeps_owners_sorted(counts, width, spare):
+    sparse = csr_array(counts)
+    layout = Layout(len(counts) + spare, tiles_needed(sparse, width).sum() + spare + 1, width)
+    docs = pack(sparse, 2, layout=layout)
+    np.testing.assert_array_equal(unpacked(docs, counts.shape[1]), counts)
+    assert (np.diff(docs.owner) >= 0).all()
+
+
+@given(count_matrices, st.integers(1, 3))
+def test_minibatches_hold_every_document_once(counts, n_devices):
+    sparse, rows = csr_array(counts), np.arange(len(counts))
+    batches = Minibatches(sparse, rows[:, None] * 1.0, rows, 2, choose_layout(sparse), 0, n_devices)
+    every = [batches[index] for index in range(len(batches))]
+    found = np.vstack([unpacked(docs, counts.shape[1]) for docs in every])
+    assert sorted(batches.rows) == list(rows)
+    assert len(batches) % n_devices == 0
+    np.testing.assert_array_equal(found, counts[batches.rows])
+    np.testing.assert_array_equal(batches.collect([d.labels[:, 0] for d in every]), batches.rows)
+
+
+def test_one_label_in_a_hundred_reaches_every_minibatch():
+    counts = csr_array(np.ones((4000, 5)))
+    labels = np.where(np.arange(4000) < 40, 1.0, np.nan)[:, None]
+    batches = Minibatches(counts, labels, np.arange(4000), 2, choose_layout(counts), 0)
+    seen = [np.isfinite(batches[index].labels).sum() for index in range(len(batches))]
+    assert min(seen) >= 1
+    assert max(seen) - min(seen) <= 1
+
+
+def test_a_layout_that_is_too_small_is_refused():
+    with pytest.raises(ValueError, match="do not fit"):
+        pack(csr_array(np.ones((2, 9))), 2, layout=Layout(2, 3, 8))
+
+
+@given(st.integers(1, 10**7))
+def test_vocabulary_padding_is_small(n_words):
+    assert n_words <= padded_vocabulary(n_words) <= max(n_words + 15, 1.125 * n_words)

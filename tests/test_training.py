@@ -1,0 +1,185 @@
+import numpy as np
+import numpyro
+import pytest
+import reference
+from jax import numpy as jnp
+from reference import quiet
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_array
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss
+
+import pczoo
+from pczoo.inference import batches
+from pczoo.inference.trainer import get_trainer
+from pczoo.models import pcslda
+
+
+def losses(model, X, y):
+    """Words at the MAP, and the label in predict and train mode."""
+    shares = model.transform(X)
+    words = -(X * np.log(shares @ model.components_)).sum() / X.sum()
+    seeing = -reference.log_likelihood("Bernoulli", model.embed(X, y) @ model.coef_.T, y[:, None])
+    return words, log_loss(y, model.predict_proba(X)), seeing.mean()
+
+
+def test_the_toy_bars_show_the_asymmetry(zoo, toy):
+    words, blind, seeing = (
+        dict(zip(pczoo.ZOO, column, strict=True))
+        for column in zip(*(losses(zoo[name], *toy) for name in pczoo.ZOO), strict=True)
+    )
+    assert min(blind["LDA"], blind["sLDA"], blind["Power-sLDA"]) > 0.45
+    assert max(seeing["Power-sLDA"], blind["PC-sLDA"], blind["BP-sLDA"]) < 0.1
+    assert words["LDA"] < words["PC-sLDA"] < min(words["LDA"] + 0.08, words["BP-sLDA"])
+    margins = zoo["MedLDA"].embed(*toy) @ zoo["MedLDA"].coef_[0]
+    np.testing.assert_array_equal(margins > 0, toy[1])
+
+
+def test_power_slda_at_weight_one_is_slda(zoo, toy):
+    model = quiet(pczoo.PowerSLDA, label_weight=1).fit(*toy)
+    np.testing.assert_allclose(model.components_, zoo["sLDA"].components_, atol=1e-4)
+    np.testing.assert_allclose(model.coef_, zoo["sLDA"].coef_, atol=1e-2)
+
+
+def test_lda_and_weight_zero_never_see_a_label(zoo, toy):
+    unlabelled = quiet(pczoo.LDA).fit(toy[0])
+    np.testing.assert_array_equal(unlabelled.components_, zoo["LDA"].components_)
+    model = quiet(label_weight=0).fit(*toy)
+    np.testing.assert_allclose(model.components_, zoo["LDA"].components_, atol=1e-4)
+    np.testing.assert_allclose(
+        model.predict_proba(toy[0]), zoo["LDA"].predict_proba(toy[0]), atol=1e-3
+    )
+
+
+def test_planted_topics_are_recovered():
+    topic_word, counts, _ = reference.planted(500)
+    found = quiet(pczoo.LDA).fit(counts).components_
+    distance = abs(found[:, None] - topic_word).sum(-1)
+    assert distance[linear_sum_assignment(distance)].max() < 0.1
+
+
+def test_the_seed_decides_the_result_and_nothing_else_recompiles(zoo, toy):
+    again = quiet(label_weight=100).fit(*toy)
+    np.testing.assert_array_equal(again.components_, zoo["PC-sLDA"].components_)
+    np.testing.assert_array_equal(again.coef_, zoo["PC-sLDA"].coef_)
+
+    step = get_trainer(pcslda.objective, again.head, pczoo.inference.sharding.Devices()).step
+    compiled = step._cache_size()
+    wider = np.pad(toy[0], ((0, 0), (0, 2)))[:450]
+    other = quiet(label_weight=3, alpha=0.5, random_state=1).fit(wider, toy[1][:450])
+    assert step._cache_size() == compiled > 0
+    assert not np.allclose(other.components_[:, :9], again.components_)
+
+
+def test_history_and_progress(toy, capsys):
+    model = quiet(verbose=True).fit(*toy)
+    printed = capsys.readouterr()
+    assert "PCSLDA" in printed.err
+    assert not printed.out
+    assert model.converged_
+    assert set(model.history_["start"]) == {"lda", "contrast"}
+    assert not any("lik" in name or "perplex" in name for name in model.history_)
+    race = model.history_.query("stage == 'selection'")
+    winner = race.loc[race["held_out_objective"].idxmax()]
+    assert (model.start_, model.n_epochs_) == (winner["start"], winner["epoch"])
+
+
+@pytest.mark.parametrize("budget", [{"max_epochs": 1}, {"max_time": 1e-6}])
+def test_a_spent_budget_returns_the_best_so_far(toy, budget):
+    with pytest.warns(ConvergenceWarning, match="best model so far"):
+        model = quiet(**budget).fit(*toy)
+    assert not model.converged_
+    assert model.history_["epoch"].max() <= 2
+    assert model.score(*toy) > 0.95
+
+
+def test_a_run_that_diverges_recovers_or_raises(toy):
+    def fragile(limit):
+        def objective(docs, head, hyper):
+            pcslda.objective(docs, head, hyper)
+            drift = numpyro.param("drift", 0.0)
+            numpyro.factor("cliff", 1e-3 * drift + 0 * jnp.sqrt(limit - drift))
+
+        return type("Fragile", (pczoo.WeightedTopicModel,), {"objective": staticmethod(objective)})
+
+    with pytest.warns(ConvergenceWarning):
+        model = quiet(fragile(0.3), max_epochs=1, init="contrast").fit(*toy)
+    assert np.isfinite(model.components_).all()
+    assert model.score(*toy) > 0.95
+    with pytest.raises(FloatingPointError, match="diverged"):
+        quiet(fragile(-1.0), init="lda").fit(*toy)
+
+
+def test_memory_mapped_counts_give_the_same_model_without_a_copy(zoo, toy, tmp_path, monkeypatch):
+    sparse = csr_array(toy[0])
+    parts = []
+    for name in "data", "indices", "indptr":
+        np.save(tmp_path / name, getattr(sparse, name))
+        parts.append(np.load(tmp_path / f"{name}.npy", mmap_mode="r"))
+    mapped = csr_array(tuple(parts), shape=sparse.shape)
+    assert np.shares_memory(pczoo.validation.as_counts(mapped).data, parts[0])
+    monkeypatch.setattr(batches, "MAX_KEPT_SLOTS", 0)
+    model = quiet(label_weight=100).fit(mapped, toy[1])
+    np.testing.assert_array_equal(model.components_, zoo["PC-sLDA"].components_)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_unrolled_solver_trains(toy):
+    model = quiet(solver="unrolled", max_epochs=2, early_stopping=False).fit(*toy)
+    expected = pczoo.map_embedding(model.components_, toy[0], solver="unrolled")
+    np.testing.assert_allclose(model.transform(toy[0]), expected, atol=1e-5)
+    assert model.score(*toy) > 0.95
+
+
+def test_probabilities_stay_honest_when_labels_are_noise():
+    rng = np.random.default_rng(0)
+    X, y = rng.poisson(0.15, (600, 400)), rng.integers(0, 2, 600)
+    model = quiet().fit(X[:200], y[:200])
+    assert log_loss(y[200:], model.predict_proba(X[200:])) < np.log(2) + 0.03
+
+
+def test_given_topics_keep_their_numbers_or_stay_frozen():
+    topic_word, counts, shares = reference.planted(500)
+    y, order = shares[:, 2] > 0.3, [2, 0, 3, 1]
+    frozen = quiet(pczoo.LDA, init=topic_word[order] * 7, max_epochs=0).fit(counts, y)
+    np.testing.assert_allclose(frozen.components_, topic_word[order])
+    assert frozen.coef_.argmax() == 0
+    assert frozen.score(counts, y) > 0.9
+    trained = pczoo.PCSLDA(init=frozen, verbose=False, random_state=0).fit(counts, y)
+    assert abs(trained.components_ - topic_word[order]).sum(1).max() < 0.2
+
+
+def test_gibbs_topics_are_in_the_order_of_the_columns():
+    topic_word, counts, _ = reference.planted(200)
+    found = pczoo.gibbs_topics(np.pad(counts, ((0, 1), (0, 1))), 4, n_sweeps=100, random_state=0)
+    distance = abs(found[:, None, :-1] - topic_word).sum(-1)
+    assert distance[linear_sum_assignment(distance)].max() < 0.15
+    assert 0 < found[:, -1].max() < 1e-3
+    model = quiet(pczoo.LDA, init="gibbs", max_epochs=0).fit(counts)
+    assert abs(model.components_[:, None] - topic_word).sum(-1).min(0).max() < 0.15
+
+
+@pytest.mark.parametrize("bound", [0.3, 0.02])
+def test_the_constraint_is_just_met(toy, bound):
+    model = quiet(max_label_loss=bound).fit(*toy)
+    assert 0.8 * bound <= losses(model, *toy)[1] <= 1.05 * bound
+    assert model.label_weight_ > 0
+
+
+def test_a_slack_constraint_gives_lda_and_an_impossible_one_says_so(zoo, toy):
+    slack = quiet(max_label_loss=0.6).fit(*toy)
+    assert slack.label_weight_ == 0
+    np.testing.assert_allclose(slack.components_, zoo["LDA"].components_, atol=1e-4)
+    X = np.vstack([toy[0][:250]] * 2)  # each document twice, with opposite labels
+    with pytest.raises(ValueError, match=r"out of reach.*was 0\.69"):
+        quiet(max_label_loss=0.3, max_epochs=3).fit(X, np.arange(500) < 250)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_posterior_regularisation_is_replication(toy):
+    settings = {"max_epochs": 10, "init": "lda", "early_stopping": False}
+    bounded = quiet(pczoo.PowerSLDA, max_label_loss=0.2, **settings).fit(*toy)
+    replicated = quiet(pczoo.PowerSLDA, label_weight=bounded.label_weight_, **settings).fit(*toy)
+    assert 0.8 * 0.2 <= losses(bounded, *toy)[2] <= 0.2
+    np.testing.assert_allclose(bounded.components_, replicated.components_)
+    np.testing.assert_allclose(bounded.coef_, replicated.coef_)
