@@ -37,7 +37,7 @@ def _pczoo(X: Any, y: Any, seed: int, solver: str) -> Snapshots:
     model = pczoo.PCSLDA(n_topics=N_TOPICS, solver=solver, random_state=seed, verbose=False).fit(
         X, y
     )
-    yield "", lambda test: (model.components_, model.decision_function(test))
+    yield "", lambda test: (model.components_, model.predict_proba(test)[:, 1])
 
 
 def _scikit_learn(X: Any, seed: int) -> Snapshots:

@@ -22,6 +22,7 @@ Term = Callable[[Shares], Float[Array, " doc"]]
 
 MAX_SHRINK = 0.2  # one step keeps at least this part of a share
 MAX_HALVINGS = 16
+ARMIJO = 0.25  # an exact step on a quadratic gains half of the promise
 CG_TOLERANCE = 0.01
 
 
@@ -107,19 +108,20 @@ def _move(doc_topic: Shares, u: Shares) -> Shares:
 
 
 def _backtrack(
-    words: Words, alpha: Any, term: Term, doc_topic: Shares, word_probs: Array, u: Shares
+    words: Words, alpha: Any, term: Term, doc_topic: Shares, local: Curvature, u: Shares
 ) -> Shares:
-    """Halve each document's step until its objective does not fall by more than rounding."""
+    """Halve each document's step until it gains a fair part of what the gradient promised."""
     before = term(doc_topic)
     rounding = 4 * jnp.finfo(u.dtype).eps * (1 + words.lengths() + abs(before))
 
     def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
         count, u, _ = state
         moved = _move(doc_topic, u)
-        word_gain = words.counts * jnp.log1p(words.mix(moved - doc_topic) / word_probs)
+        word_gain = words.counts * jnp.log1p(words.mix(moved - doc_topic) / local.word_probs)
         gain = words.total(jnp.where(words.counts > 0, word_gain, 0.0).sum(-1))
         gain += (alpha * jnp.log(moved / doc_topic)).sum(-1) + term(moved) - before
-        rises = gain > -rounding
+        promised = _dot(local.gradient, moved / doc_topic - 1)[:, 0]
+        rises = gain > ARMIJO * jnp.maximum(promised, 0) - rounding
         return count + 1, jnp.where(rises[:, None], u, u / 2), rises.all()
 
     return lax.while_loop(lambda s: (s[0] < MAX_HALVINGS) & ~s[2], step, (0, u, False))[1]
@@ -143,7 +145,7 @@ class Newton(NamedTuple):
     """
 
     em_steps: Any = 8
-    max_steps: Any = 100
+    max_steps: Any = 500
     cg_steps: Any = 40
     tolerance: Any = 2e-4
 
@@ -171,7 +173,7 @@ class Newton(NamedTuple):
             # A tiny share that is still growing fast moves little, but has not converged.
             distance = jnp.maximum(_dot(doc_topic, abs(u))[:, 0], 1e-3 * u.max(-1))
             if term is not None:
-                u = _backtrack(words, alpha, term, doc_topic, local.word_probs, u)
+                u = _backtrack(words, alpha, term, doc_topic, local, u)
             moved = jnp.where(converged[:, None], doc_topic, _move(doc_topic, u))
             return count + 1, moved, distance < self.tolerance
 

@@ -15,7 +15,7 @@ from pczoo.inference.tiles import Documents, padded_vocabulary
 STEP_SIZES = (0.4, 0.4, 0.4, 0.2, 0.1, 0.06)
 """The weight of a batch in the running word counts, by epoch."""
 INNER_STEPS = 8
-SETTLING_STEPS = 30
+SETTLING_STEPS = 20
 
 
 @jax.jit
@@ -49,6 +49,8 @@ def online_em(
     alpha: float,
     pseudo_count: float,
     seed: int,
+    *,
+    nearly_fitted: bool = False,
 ) -> NDArray[np.float64]:
     """Fit the `free` topics to the words, and leave the embeddings under them in `batches`."""
     rng = np.random.default_rng(seed)
@@ -58,7 +60,10 @@ def online_em(
     word_topic[:n_words] = topic_word.T * tokens / n_topics
     pseudo_counts = np.zeros((len(word_topic), 1), np.float32)
     pseudo_counts[:n_words] = pseudo_count
-    schedule = [(size, INNER_STEPS) for size in STEP_SIZES if free.any()] + [(0.0, SETTLING_STEPS)]
+    sizes = STEP_SIZES[-2:] if nearly_fitted else STEP_SIZES
+    schedule = [(size, INNER_STEPS) for size in sizes if free.any()] + [(0.0, SETTLING_STEPS)]
+    if nearly_fitted:  # the embeddings start cold, and must not drag good topics back
+        schedule[0] = (schedule[0][0], SETTLING_STEPS)
     for size, inner_steps in schedule:
         rate = (size * free).astype(np.float32)
         for index in rng.permutation(len(batches)):

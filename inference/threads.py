@@ -1,11 +1,13 @@
 """Run compiled work on several cores. XLA leaves programs of our size on one, but frees the GIL."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from threading import RLock
+from contextlib import ExitStack, contextmanager
+from threading import Lock, RLock
 from typing import TypeVar
 
 from joblib import cpu_count
+from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,3 +24,26 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         return [function(item) for item in items]
     with ThreadPoolExecutor(min(len(items), cpu_count(), MAX_THREADS)) as pool:
         return list(pool.map(function, items))
+
+
+_blas_limit, _blas_lock, _blas_users = ExitStack(), Lock(), 0
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS's idle threads from spinning against ours, and its rounding the same everywhere.
+
+    The limit is the whole process's, so it is lifted when the last of several fits ends.
+    """
+    global _blas_users
+    with _blas_lock:
+        if not _blas_users:
+            _blas_limit.enter_context(threadpool_limits(1, "blas"))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()

@@ -16,10 +16,10 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
-from threadpoolctl import threadpool_limits
 
 from pczoo.corpus import unpack
 from pczoo.fitting.folds import make_folds
+from pczoo.inference.threads import one_blas_thread
 from pczoo.labels import Target
 from pczoo.metrics import Matrix
 from pczoo.validation import as_counts, check_choice
@@ -62,7 +62,7 @@ class LinearBaseline(BaseEstimator):
         if target.kind == "multiclass":
             labels = labels @ np.arange(labels.shape[1])[:, None]
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        with warnings.catch_warnings(), threadpool_limits(1):  # L-BFGS is slower in threads
+        with warnings.catch_warnings(), one_blas_thread():
             warnings.simplefilter("ignore", ConvergenceWarning)  # at penalties too weak to win
             self.models_ = [self._tune(rows[~np.isnan(c)], c[~np.isnan(c)], seed) for c in labels.T]
         self.fit_time_ = time.monotonic() - began

@@ -26,6 +26,7 @@ from pczoo.fitting.problem import Problem
 from pczoo.fitting.selection import HISTORY_COLUMNS, Solution
 from pczoo.fitting.solve import solve
 from pczoo.inference.sharding import Devices
+from pczoo.inference.threads import one_blas_thread
 from pczoo.inference.trainer import Objective
 from pczoo.labels import Target
 from pczoo.models import Bernoulli, Hyper, power_slda
@@ -112,9 +113,12 @@ class TopicModel(FittedTopics):
         if warm:
             problem = replace(problem, starts=(*problem.starts, "warm"), warm_topics=warm)
         layout = "{desc} [{elapsed}, {n} steps{postfix}]"
-        with tqdm(
-            desc=type(self).__name__, bar_format=layout, leave=False, disable=not self.verbose
-        ) as bar:
+        with (
+            tqdm(
+                desc=type(self).__name__, bar_format=layout, leave=False, disable=not self.verbose
+            ) as bar,
+            one_blas_thread(),
+        ):
 
             def tick(stage: str) -> None:
                 bar.set_postfix_str(stage, refresh=False)

@@ -100,12 +100,6 @@ class FittedTopics(TransformerMixin, BaseEstimator):
         return self.target.decode(self.label_scores(self.embed(X)))
 
     @available_if(_classifies)
-    def decision_function(self, X: Any) -> Matrix:
-        """Calibrated logits: a vector for a binary label, or else a column for each output."""
-        scores = self.label_scores(self.embed(X))
-        return scores[:, 0] if self.target.kind == "binary" else scores
-
-    @available_if(_classifies)
     def predict_proba(self, X: Any) -> Matrix:
         """A column for each of `classes_`, or for each label of a label matrix."""
         scores = self.label_scores(self.embed(X))

@@ -14,7 +14,8 @@ from pczoo.limits import MAX_TOKENS, check_size
 
 def as_counts(X: Any) -> csr_array:
     """`X` as a CSR matrix of finite, non-negative counts. A clean CSR matrix is not copied."""
-    if not issparse(X) and np.ndim(X) == 1 and any(isinstance(cell, str) for cell in X):
+    vector = isinstance(X, list | tuple) or (getattr(X, "ndim", 0) == 1 and not issparse(X))
+    if vector and any(isinstance(cell, str) for cell in X):
         raise ValueError(
             "X holds text, but must hold counts. Count the words first, with "
             "sklearn.feature_extraction.text.CountVectorizer or pczoo.read_texts."

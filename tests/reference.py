@@ -46,11 +46,12 @@ def maximise(function, n_topics):
 
 
 def simplex_grid(n_topics, n=260):
-    """Points that tile the simplex evenly in the softmax basis, and the log volume of each."""
-    axis = np.linspace(-22, 22, n)
+    """Points that tile the simplex, most finely at its centre, and the log volume of each."""
+    axis = np.sinh(np.linspace(-3.8, 3.8, n))
     logits = np.stack(np.meshgrid(*[axis] * (n_topics - 1)), -1).reshape(-1, n_topics - 1)
     log_shares = log_softmax(np.pad(logits, ((0, 0), (0, 1))), axis=1)
-    return np.exp(log_shares), log_shares.sum(1) + (n_topics - 1) * np.log(axis[1] - axis[0])
+    cell = np.log(np.hypot(1, logits) * 7.6 / (n - 1)).sum(1)
+    return np.exp(log_shares), log_shares.sum(1) + cell
 
 
 def with_parameters(kind, topic_word, coef, alpha=0.5, **params):

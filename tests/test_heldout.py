@@ -111,7 +111,7 @@ def test_the_plugin_is_its_formula():
 @pytest.mark.arviz
 def test_importance_sampling_converges_and_flags_a_bad_proposal():
     few, many = (
-        heldout_likelihood(TOPICS, COUNTS, 0.5, "importance", n_samples=n) for n in (100, 20_000)
+        heldout_likelihood(TOPICS, COUNTS, 0.5, "importance", n_samples=n) for n in (100, 8000)
     )
     assert abs(many.log_prob - EXACT).mean() < min(0.02, abs(few.log_prob - EXACT).mean())
     assert np.median(many.pareto_k) < 0.7

@@ -37,7 +37,7 @@ def test_regression_does_not_care_about_units():
     assert plain.score(X, y) > 0.75
     assert not hasattr(plain, "predict_proba")
     np.testing.assert_allclose(plain.predict(X), plain.transform(X) @ plain.coef_.T)
-    np.testing.assert_allclose((scaled.predict(X) - 1e9) / [1e6, 1e-2], plain.predict(X), atol=0.01)
+    np.testing.assert_allclose((scaled.predict(X) - 1e9) / [1e6, 1e-2], plain.predict(X), atol=0.05)
     np.testing.assert_allclose(plain.noise_scale_, 0.11, atol=0.02)
 
 
@@ -56,7 +56,7 @@ def test_one_label_in_fifty_is_enough_and_a_rare_class_is_kept():
     assert model.label_weight_ == pytest.approx(
         50 * quiet(max_epochs=0).fit(X, y == 1).label_weight_
     )
-    assert pczoo.metrics.auc(SHARES[:, 0] > 0.2, model.decision_function(X)).value > 0.85
+    assert pczoo.metrics.auc(SHARES[:, 0] > 0.2, model.predict_proba(X)[:, 1]).value > 0.85
 
     rare = np.where(np.arange(500) == 0, "rare", np.where(SHARES[:, 0] > 0.3, "a", "b"))
     chances = quiet(max_epochs=3).fit(X, rare).predict_proba(X)

@@ -32,18 +32,18 @@ def quadrature(model, counts, label=None, n=260):
 @pytest.mark.parametrize(
     ("kind", "n_topics"), [(pczoo.PCSLDA, 2), (pczoo.PCSLDA, 3), (pczoo.MedLDA, 3)]
 )
-@pytest.mark.parametrize(("method", "repeat", "atol"), [("nuts", 1, 0.02), ("laplace", 40, 0.004)])
+@pytest.mark.parametrize(("method", "repeat", "atol"), [("nuts", 1, 0.02), ("laplace", 200, 0.003)])
 def test_both_modes_agree_with_quadrature(kind, n_topics, method, repeat, atol):
     model, counts = case(kind, n_topics), repeat * np.array([3, 4, 2, 2])
     settings = {"method": method, "n_draws": 3000}
     draws = pczoo.posterior(model, [counts], [1], **settings)["posterior"]["doc_topic"]
     for mode, label in ("predict", None), ("train", 1):
-        mean, spread, _ = quadrature(model, counts, label, n=500)
+        mean, spread, _ = quadrature(model, counts, label, n=400)
         found = draws.sel(mode=mode, document=0)
         np.testing.assert_allclose(found.mean(["chain", "draw"]), mean, atol=atol)
         np.testing.assert_allclose(found.std(["chain", "draw"]), spread, rtol=0.1)
     integrated = pczoo.asymmetry(model, [counts], [1], **settings)["label_nll_integrated"][0]
-    assert np.exp(-integrated) == pytest.approx(quadrature(model, counts, n=500)[2], abs=atol)
+    assert np.exp(-integrated) == pytest.approx(quadrature(model, counts, n=400)[2], abs=atol)
 
 
 def test_asymmetry_by_model_and_document():
@@ -69,10 +69,16 @@ def test_arviz_reads_the_tree_which_has_no_factors_and_no_words():
     assert names == {"doc_topic", "label_log_prob", "diverging", "labels", "n_tokens"}
     dims = {dim for node in tree.subtree for dim in node.dims}
     assert dims == {"chain", "draw", "mode", "document", "topic", "output"}
-    summary = arviz.summary(tree, var_names=["doc_topic"])
+    draws = tree["posterior"].to_dataset()
+    summary = arviz.summary(draws, var_names=["doc_topic"])
     assert len(summary) == 2 * 2 * 3
     assert summary["r_hat"].astype(float).max() < 1.05
-    assert np.size(arviz.plot_forest(tree, var_names=["doc_topic"])) >= 1
+    assert (
+        np.size(
+            arviz.plot_forest(draws if arviz.__version__ < "1" else tree, var_names=["doc_topic"])
+        )
+        >= 1
+    )
 
 
 def test_the_map_is_one_draw_and_too_many_draws_are_refused():

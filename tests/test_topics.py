@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import reference
+from scipy.special import logit
 
 import pczoo
 
@@ -38,7 +39,7 @@ def test_an_explanation_adds_up_to_the_prediction(model):
     table = pczoo.explain(model, X, row=1, n_words=1, vocabulary=WORDS)
     average = model.topic_prevalence_ @ model.coef_[0]
     assert table["contribution[label]"].sum() + average == pytest.approx(
-        model.decision_function(X)[1]
+        logit(model.predict_proba(X)[1, 1])
     )
     assert list(table.index) == [1, 0]
     assert table.loc[1, "words"] == "the"

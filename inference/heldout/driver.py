@@ -96,8 +96,11 @@ def pareto_k(log_weights: Vector) -> float:
 
     if len(log_weights) < 50:
         return np.nan
-    if np.ptp(np.sort(log_weights)[-len(log_weights) // 5 :]) < 1e-6:
+    tail = np.sort(log_weights)[-int(min(len(log_weights) / 5, 3 * len(log_weights) ** 0.5)) :]
+    if np.ptp(tail) < 1e-6:
         return -np.inf  # a perfect proposal: there is no tail to fit
+    if np.ptp(tail) > 100:
+        return np.inf  # the fit would underflow, and then report a healthy k
     return float(array_stats.psislw(-log_weights)[1])  # ArviZ negates what it is given
 
 

@@ -72,7 +72,9 @@ def contrast_topics(counts: csr_array, labels: Matrix, n_topics: int, both_signs
     for z in z_scores:
         sides = [side for side in ((z, -z) if both_signs else (z,)) if side.max() > SIGNIFICANT]
         excesses = sorted(map(_excess, sides), key=lambda e: -e @ e)
-        ranked += [(rank, -excess @ excess, excess) for rank, excess in enumerate(excesses[:n_signs])]
+        ranked += [
+            (rank, -excess @ excess, excess) for rank, excess in enumerate(excesses[:n_signs])
+        ]
     ranked.sort(key=lambda entry: entry[:2])
 
     most = int(max(n_topics / 2, min(labels.shape[1], 0.8 * n_topics)))

@@ -142,6 +142,13 @@ class Problem:
         trainer = get_trainer(self.objective, self.head, self.devices)
         return Run(trainer, batches, params, hyper, self.seed)
 
+    def compile(self) -> None:
+        """Take one idle step, so that the trainer compiles while the starts are being built."""
+        n_topics, n_words = self.hyper.n_topics, self.hyper.n_words
+        coef = np.zeros((self.head.n_outputs, n_topics))
+        run = self.run(self.batches(np.arange(1)), np.ones((n_topics, n_words)), coef)
+        run.report(run.batches, run.hyper)
+
     def unpack(self, params: Params) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The topics and label weights in a run's parameters."""
         logits = params["topic_logits"][:, : self.hyper.n_words]

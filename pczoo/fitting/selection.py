@@ -6,6 +6,8 @@ a start that predicts well, and would compare the starts and not the objectives.
 """
 
 from dataclasses import dataclass, field
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -19,8 +21,8 @@ from pczoo.inference.batches import Minibatches
 from pczoo.inference.trainer import Params, Run
 
 HISTORY_COLUMNS = ["stage", "start", "epoch", "objective", "held_out_objective"]
-TOLERANCE = 1e-4
-"""A relative gain in the objective that is worth another epoch."""
+TOLERANCE = 5e-5
+"""The relative gain in the objective that makes an epoch worth its time."""
 HORIZON = 3
 """A candidate leaves the race if this many times its recent gain would not catch the leader."""
 
@@ -145,7 +147,7 @@ def _race(problem: Problem, candidates: list[Candidate]) -> tuple[Candidate, boo
                 candidate
                 for candidate in racing
                 for gain in [candidate.recent_gain(patience)]
-                if (epoch < patience or gain > TOLERANCE * abs(lead))
+                if (epoch < patience or gain > patience * TOLERANCE * abs(lead))
                 and candidate.best.score + HORIZON * gain >= lead
             ]
         if not racing or problem.out_of_time:
@@ -165,8 +167,13 @@ def train(problem: Problem) -> Solution:
     """Race the starts, and finish the winner."""
     folds: list[int | None] = [*range(len(problem.folds))] or [None]
     wanted = [(name, fold) for name in problem.starts for fold in folds]
-    runs = iter(problem.each(lambda key: problem.run(*make_start(problem, *key)), wanted))
-    candidates = [Candidate(problem, name, [next(runs) for _ in folds]) for name in problem.starts]
+    jobs: list[Callable[[], Any]] = [partial(make_start, problem, *key) for key in wanted]
+    _, *built = problem.each(lambda job: job(), [problem.compile, *jobs])
+    starts = dict(zip(wanted, built, strict=True))
+    candidates = [
+        Candidate(problem, name, [problem.run(*starts[name, fold]) for fold in folds])
+        for name in problem.starts
+    ]
     winner, converged = _race(problem, candidates)
     best = winner.best
     history = [row for candidate in candidates for row in candidate.history]
@@ -175,7 +182,7 @@ def train(problem: Problem) -> Solution:
     if not problem.out_of_time:
         rates = _rates(best.epoch)
         if problem.folds:
-            run = problem.run(*make_start(problem, winner.name))
+            run = problem.run(*make_start(problem, winner.name, like=starts[winner.name, 0]))
         elif rates:  # this run has seen every document already, and only has to settle
             n_epochs, rates = len(winner.scores) - 1, [rate for rate in rates if rate[1] < 1]
         for epoch, rate in enumerate(rates, start=1):

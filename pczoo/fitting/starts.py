@@ -32,7 +32,9 @@ def _sample(problem: Problem, rows: NDArray[np.intp]) -> NDArray[np.intp]:
     return np.argsort(~problem.labelled[rows], kind="stable")[:MAX_SAMPLE]
 
 
-def make_start(problem: Problem, name: str, fold: int | None = None) -> Start:
+def make_start(
+    problem: Problem, name: str, fold: int | None = None, like: Start | None = None
+) -> Start:
     """Build a start from the rows that a fold keeps, or from all.
 
     - "lda": topics fitted to the words by online EM. They have seen no label.
@@ -40,7 +42,8 @@ def make_start(problem: Problem, name: str, fold: int | None = None) -> Start:
     - "given": the user's topics.
     - "warm": the topics that the same rows led to at the previous λ of a search.
 
-    η is then fitted to the predict-mode embeddings.
+    η is then fitted to the predict-mode embeddings. Free topics begin at those of `like`, the
+    same start on fewer rows: that is quicker, and keeps the final run close to the validated one.
     """
     hyper, head = problem.hyper, problem.head
     batches = problem.batches(None if fold is None else problem.folds[fold][0])
@@ -52,6 +55,8 @@ def make_start(problem: Problem, name: str, fold: int | None = None) -> Start:
         topic_word = problem.warm_topics[-1 if fold is None else fold]
     elif name == "given" and problem.given_topics is not None:
         topic_word = (1 - FLOOR) * problem.given_topics + FLOOR / hyper.n_words
+    elif like is not None:
+        topic_word = like.topic_word.copy()
     else:
         included = np.zeros(problem.counts.shape[0], problem.counts.dtype)
         included[batches.rows] = 1
@@ -68,7 +73,15 @@ def make_start(problem: Problem, name: str, fold: int | None = None) -> Start:
         planted = contrast_topics(counts, labels, hyper.n_topics, both_signs=not exclusive)
         topic_word[: len(planted)], free[: len(planted)] = planted, False
 
-    topic_word = online_em(batches, topic_word, free, hyper.alpha, hyper.topic_prior, problem.seed)
+    topic_word = online_em(
+        batches,
+        topic_word,
+        free,
+        hyper.alpha,
+        hyper.topic_prior,
+        problem.seed,
+        nearly_fitted=like is not None,
+    )
     coef = np.zeros((0, hyper.n_topics))
     if head.n_outputs:
         # Beside contrast topics the others have little to add, and on few documents add noise.
