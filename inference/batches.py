@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 from pczoo.inference.tiles import Documents, Layout, ladder, pack, tiles_needed
 
 BATCHES_PER_EPOCH = 16
-MAX_SLOTS = 2**17
-"""The most word slots in a batch. A larger corpus gets more batches, not larger ones."""
+MAX_DOCS, MAX_SLOTS = 1024, 2**17
+"""About the most documents and word slots in a batch. A larger corpus gets more batches."""
 MAX_KEPT_SLOTS = 2**24
 """Batches are kept packed up to 128 MiB. Beyond that each is packed when it is needed."""
 
@@ -21,7 +21,7 @@ def choose_layout(counts: csr_array) -> Layout:
     """A shape that cuts the corpus into about 16 batches, from a short ladder of shapes."""
     width = min(32, ladder(counts.nnz / counts.shape[0] / 2, smallest=8))
     tiles = tiles_needed(counts, width)
-    wanted = min(tiles.sum() / BATCHES_PER_EPOCH, MAX_SLOTS / width)
+    wanted = min(tiles.sum() / BATCHES_PER_EPOCH, MAX_SLOTS / width, MAX_DOCS * tiles.mean())
     n_tiles = ladder(max(0.75 * wanted, 1.5 * tiles.max()), smallest=16)
     n_docs = ladder(n_tiles / max(tiles.mean(), 1.0), smallest=8)
     return Layout(n_docs, n_tiles, width)

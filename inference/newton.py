@@ -21,7 +21,7 @@ Shares = Float[Array, "doc topic"]
 Term = Callable[[Shares], Float[Array, " doc"]]
 
 MAX_SHRINK = 0.2  # one step keeps at least this part of a share
-MAX_HALVINGS = 16
+MAX_CUTS = 10
 ARMIJO = 0.25  # an exact step on a quadratic gains half of the promise
 CG_TOLERANCE = 0.01
 
@@ -110,7 +110,7 @@ def _move(doc_topic: Shares, u: Shares) -> Shares:
 def _backtrack(
     words: Words, alpha: Any, term: Term, doc_topic: Shares, local: Curvature, u: Shares
 ) -> Shares:
-    """Halve each document's step until it gains a fair part of what the gradient promised."""
+    """Cut each document's step until it gains a fair part of what the gradient promised."""
     before = term(doc_topic)
     rounding = 4 * jnp.finfo(u.dtype).eps * (1 + words.lengths() + abs(before))
 
@@ -122,9 +122,9 @@ def _backtrack(
         gain += (alpha * jnp.log(moved / doc_topic)).sum(-1) + term(moved) - before
         promised = _dot(local.gradient, moved / doc_topic - 1)[:, 0]
         rises = gain > ARMIJO * jnp.maximum(promised, 0) - rounding
-        return count + 1, jnp.where(rises[:, None], u, u / 2), rises.all()
+        return count + 1, jnp.where(rises[:, None], u, u / 3), rises.all()
 
-    return lax.while_loop(lambda s: (s[0] < MAX_HALVINGS) & ~s[2], step, (0, u, False))[1]
+    return lax.while_loop(lambda s: (s[0] < MAX_CUTS) & ~s[2], step, (0, u, False))[1]
 
 
 @jax.custom_jvp

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
-from pczoo.inference.batches import Minibatches
+from pczoo.inference.batches import BATCHES_PER_EPOCH, Minibatches
 from pczoo.inference.newton import em_step, normalise
 from pczoo.inference.tiles import Documents, padded_vocabulary
 
@@ -61,6 +61,9 @@ def online_em(
     pseudo_counts = np.zeros((len(word_topic), 1), np.float32)
     pseudo_counts[:n_words] = pseudo_count
     sizes = STEP_SIZES[-2:] if nearly_fitted else STEP_SIZES
+    # The last steps are for averaging, over the same part of the corpus however many its batches.
+    finer = min(1.0, BATCHES_PER_EPOCH / len(batches))
+    sizes = (*sizes[:-2], *(finer * size for size in sizes[-2:]))
     schedule = [(size, INNER_STEPS) for size in sizes if free.any()] + [(0.0, SETTLING_STEPS)]
     if nearly_fitted:  # the embeddings start cold, and must not drag good topics back
         schedule[0] = (schedule[0][0], SETTLING_STEPS)

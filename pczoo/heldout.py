@@ -33,6 +33,8 @@ Vector = NDArray[np.float64]
 METHODS = ("auto", *driver.METHODS)
 AUTO_MAX_WALK = 4096
 """The longest document that "auto" gives to the sequential sampler. Longer ones are annealed."""
+MANY_DOCUMENTS = 2000
+"""The errors of more documents than this average out, so each gets fewer particles."""
 MAX_WALK = 1_000_000
 UNRELIABLE_K = 0.7
 
@@ -175,6 +177,7 @@ def heldout_likelihood(
             rows = np.flatnonzero((chosen == name) & possible & (np.diff(part.indptr) > 0))
             variant = {"plugin": point, "importance": proposal}.get(name, "")
             effort = driver.METHODS[name].n_samples
+            effort //= 4 if name == "sequential" and len(chosen) > MANY_DOCUMENTS else 1
             settings = Settings(effort and int(n_samples or effort), variant)
             if len(rows):
                 seed = int(rng.integers(2**31))

@@ -46,7 +46,7 @@ METHODS = {
     "laplace": Method(laplace.estimate),
     "elbo": Method(elbo.estimate),
     "importance": Method(importance.estimate, variants=("dirichlet", "prior"), n_samples=1000),
-    "sequential": Method(sequential.estimate, n_samples=512, walks_tokens=True),
+    "sequential": Method(sequential.estimate, n_samples=512, walks_tokens=True, rungs=(32, 8)),
     "annealed": Method(annealed.estimate, n_samples=32, rungs=(256, 2)),
     "exact": Method(exact.estimate, walks_tokens=True, rungs=(1, 2)),
 }

@@ -25,8 +25,8 @@ Result = TypeVar("Result")
 
 # Training starts each embedding from the last epoch's, so a few steps are enough.
 WARM_PREDICT_MODE = Newton(em_steps=2, max_steps=1, cg_steps=4, tolerance=0.01)
-WARM_TRAIN_MODE = Newton(em_steps=0, max_steps=12, cg_steps=6, tolerance=0.01)
-SCORING = Newton(em_steps=2, max_steps=20, cg_steps=8, tolerance=0.01)
+WARM_TRAIN_MODE = Newton(em_steps=0, max_steps=3, cg_steps=6, tolerance=0.01)
+SCORING = Newton(em_steps=2, max_steps=10, cg_steps=8, tolerance=0.01)
 
 MAX_THREADED_CELLS = 5_000_000
 """With larger topic matrices XLA uses every core by itself, and runs side by side waste memory."""

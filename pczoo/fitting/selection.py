@@ -21,8 +21,10 @@ from pczoo.inference.batches import Minibatches
 from pczoo.inference.trainer import Params, Run
 
 HISTORY_COLUMNS = ["stage", "start", "epoch", "objective", "held_out_objective"]
-TOLERANCE = 5e-5
-"""The relative gain in the objective that makes an epoch worth its time."""
+TOLERANCE = 1e-4
+"""An epoch is worth its time if it gains this part of the objective."""
+DIMINISHED = 0.02
+"""And this part of the gain so far. Train-mode objectives creep up for ever, as η grows."""
 HORIZON = 3
 """A candidate leaves the race if this many times its recent gain would not catch the leader."""
 
@@ -143,11 +145,15 @@ def _race(problem: Problem, candidates: list[Candidate]) -> tuple[Candidate, boo
         problem.each(Candidate.advance, racing)
         lead = max(candidate.best.score for candidate in candidates)
         if epoch >= patience // 2:
+            worthwhile = TOLERANCE * abs(lead)
+            if problem.folds:
+                so_far = lead - max(candidate.scores[0] for candidate in candidates)
+                worthwhile = max(worthwhile, DIMINISHED * so_far)
             racing = [
                 candidate
                 for candidate in racing
                 for gain in [candidate.recent_gain(patience)]
-                if (epoch < patience or gain > patience * TOLERANCE * abs(lead))
+                if (epoch < patience or gain > max(patience / 2, 2) * worthwhile)
                 and candidate.best.score + HORIZON * gain >= lead
             ]
         if not racing or problem.out_of_time:
