@@ -6,7 +6,7 @@ Dirichlet-multinomial over the groups, times an exact three-topic term for each 
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaln, logsumexp
+from scipy.special import gammaln, logsumexp, roots_jacobi
 
 Matrix = NDArray[np.float64]
 
@@ -17,18 +17,17 @@ def log_beta(concentration: Matrix) -> Matrix:
 
 
 def three_topic_log_prob(topic_word: Matrix, counts: NDArray[np.int64], alpha: float) -> float:
-    """Expand Π (π · φ[:, w]) as a polynomial in π, and take each monomial's Dirichlet moment."""
-    terms = np.zeros((1, 1))
-    with np.errstate(divide="ignore"):
-        log_topics = np.log(topic_word)
-    for word in np.repeat(np.arange(len(counts)), counts):
-        shifts = ((1, 0), (0, 1)), ((0, 1), (1, 0)), ((0, 1), (0, 1))
-        parts = [np.pad(terms, shift, constant_values=-np.inf) for shift in shifts]
-        terms = np.logaddexp.reduce(np.array(parts) + log_topics[:, word, None, None])
-    first, second = np.nonzero(np.isfinite(terms))
-    powers = np.column_stack([first, second, counts.sum() - first - second])
-    moments = log_beta(powers + alpha) - log_beta(np.full(3, alpha))
-    return float(logsumexp(terms[first, second] + moments))
+    """p(x | π) is a polynomial of degree N, which Gauss-Jacobi quadrature integrates exactly."""
+
+    def beta_rule(first: float, second: float) -> tuple[Matrix, Matrix]:
+        nodes, weights = roots_jacobi(counts.sum() // 2 + 1, second - 1, first - 1)
+        return (nodes + 1) / 2, np.log(weights / weights.sum())
+
+    # Stick-breaking: π = (s, (1 − s) t, (1 − s) (1 − t)), with s and t independent Betas.
+    (s, log_s), (t, log_t) = beta_rule(alpha, 2 * alpha), beta_rule(alpha, alpha)
+    rest = np.outer(t, topic_word[1]) + np.outer(1 - t, topic_word[2])
+    probs = s[:, None, None] * topic_word[0] + (1 - s)[:, None, None] * rest
+    return float(logsumexp(np.log(probs) @ counts + log_s[:, None] + log_t))
 
 
 def block_corpus(

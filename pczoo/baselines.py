@@ -19,7 +19,7 @@ from sklearn.utils.metaestimators import available_if
 
 from pczoo.corpus import unpack
 from pczoo.fitting.folds import make_folds
-from pczoo.inference.threads import one_blas_thread
+from pczoo.inference.threads import one_blas_thread, thread_map
 from pczoo.labels import Target
 from pczoo.metrics import Matrix
 from pczoo.validation import as_counts, check_choice
@@ -64,7 +64,9 @@ class LinearBaseline(BaseEstimator):
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         with warnings.catch_warnings(), one_blas_thread():
             warnings.simplefilter("ignore", ConvergenceWarning)  # at penalties too weak to win
-            self.models_ = [self._tune(rows[~np.isnan(c)], c[~np.isnan(c)], seed) for c in labels.T]
+            self.models_ = thread_map(
+                lambda c: self._tune(rows[~np.isnan(c)], c[~np.isnan(c)], seed), labels.T
+            )
         self.fit_time_ = time.monotonic() - began
         return self
 

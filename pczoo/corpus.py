@@ -91,11 +91,9 @@ class Corpus:
         kept = self if common.all() else self.with_vocabulary(self.vocabulary[common])
         notes = self.notes
         if not common.all():
+            rarely = f"fewer than {min_docs} documents" if min_docs > 1 else "no document"
             share = 1 - kept.counts.sum() / self.counts.sum()
-            notes += (
-                f"Dropped {(~common).sum():,} words in fewer than {min_docs} documents: "
-                f"{share:.1%} of tokens.",
-            )
+            notes += (f"Dropped {(~common).sum():,} words in {rarely}: {share:.1%} of tokens.",)
         long = kept.counts.sum(axis=1) >= min_tokens
         if not long.any():
             raise ValueError(f"No document has {min_tokens:g} or more tokens. Lower min_tokens.")

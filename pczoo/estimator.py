@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import jax
@@ -157,6 +158,12 @@ class TopicModel(FittedTopics):
             raise ValueError(
                 f"n_devices is {self.n_devices!r}, but JAX has {jax.device_count()}. "
                 "Pass at most that, or -1 for all."
+            )
+        in_step = isinstance(self.random_state, Integral) and self.max_time is None
+        if self.n_devices != 1 and jax.process_count() > 1 and not in_step:
+            raise ValueError(
+                "Hosts that share a fit must make the same choices. Pass an integer "
+                "random_state, and no max_time."
             )
 
     def _problem(

@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
 from pczoo import metrics
-from pczoo.corpus import Corpus, unpack
+from pczoo.corpus import Corpus, examples, unpack
 from pczoo.embedding import embed_and_warn
 from pczoo.fitting.head_fit import log_prob_and_slope
 from pczoo.fitting.solve import label_term
@@ -212,6 +212,20 @@ class FittedTopics(TransformerMixin, BaseEstimator):
     def _check_fitted(self) -> None:
         message = "This %(name)s is not fitted yet. Call fit(X, y) first, or use pczoo.load."
         check_is_fitted(self, "components_", msg=message)
+
+    def __str__(self) -> str:
+        if not hasattr(self, "components_"):
+            return repr(self)
+        target = self.target_
+        labels = "none" if target is None else f"{target.kind}: {examples(target.outputs)}"
+        ending = "converged" if self.converged_ else "stopped early"
+        return (
+            f"{self!r}\n"
+            f"  topics    {len(self.components_)}, over {self.n_features_in_:,} words\n"
+            f"  labels    {labels}, at weight {self.label_weight_:.4g}\n"
+            f"  training  {self.n_epochs_} epochs from the {self.start_} start, {ending}, "
+            f"{self.fit_time_:.1f} s"
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

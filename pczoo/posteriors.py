@@ -63,7 +63,8 @@ def posterior(
     check_choice("method", method, METHODS)
     for name, value in {"n_chains": n_chains, "n_warmup": n_warmup, "n_draws": n_draws}.items():
         check_number(name, value, 1, whole=True)
-    counts, y = model.checked_counts(X), unpack(X, y)[1]
+    counts = model.checked_counts(X)
+    y = y if model.target_ is None else unpack(X, y)[1]
     n_docs, n_topics = counts.shape[0], len(model.components_)
     labels = np.full((n_docs, model.head.n_outputs), np.nan)
     if y is not None:

@@ -134,7 +134,8 @@ def test_plots_draw_the_tables_numbers(comparison, zoo, toy_test):
     tree = pczoo.posterior(zoo["Power-sLDA"], toy_test[0][:1], toy_test[1][:1], method="map")
     shares = tree["map"]["doc_topic"][0, 0].to_numpy()
     star = plots.simplex(tree, topics=[0, 1]).lines[0].get_xydata()[0]
-    assert star[1] == pytest.approx(shares[2:].sum() * np.sqrt(3) / 2)
+    roots = np.sqrt([*shares[:2], shares[2:].sum()])
+    assert star[1] == pytest.approx(roots[2] / roots.sum() * np.sqrt(3) / 2)
     score = zoo["LDA"].heldout_likelihood(toy_test[0][:9], "elbo")
     line = plots.estimator_errors({"elbo": score}, score.log_prob + score.n_tokens).lines[0]
     np.testing.assert_allclose(line.get_ydata(), -1)

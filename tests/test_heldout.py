@@ -18,7 +18,7 @@ def close(score, expected):
     return abs(score.log_prob - expected) <= 4 * np.nan_to_num(score.mcse) + 0.01
 
 
-def test_the_exact_recursion_agrees_with_a_polynomial_and_with_quadrature():
+def test_the_exact_recursion_agrees_with_quadrature():
     score = heldout_likelihood(TOPICS, COUNTS, 0.5, "exact")
     np.testing.assert_allclose(score.log_prob, EXACT, rtol=1e-10)
     assert not score.mcse.any()

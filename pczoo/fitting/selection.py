@@ -5,8 +5,8 @@ for as long as it took to reach its best. Choosing by predictions instead would 
 a start that predicts well, and would compare the starts and not the objectives.
 """
 
-from dataclasses import dataclass, field
 from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -16,9 +16,11 @@ from numpy.typing import NDArray
 
 from pczoo.fitting.head_fit import Calibration, base_scores, calibrate
 from pczoo.fitting.problem import SCORING, Problem
-from pczoo.fitting.starts import make_start
+from pczoo.fitting.starts import Start, make_start
 from pczoo.inference.batches import Minibatches
 from pczoo.inference.trainer import Params, Run
+
+Rates = tuple[float, float]
 
 HISTORY_COLUMNS = ["stage", "start", "epoch", "objective", "held_out_objective"]
 TOLERANCE = 1e-4
@@ -162,11 +164,26 @@ def _race(problem: Problem, candidates: list[Candidate]) -> tuple[Candidate, boo
     return winner, winner not in racing
 
 
-def _rates(n_epochs: int) -> list[tuple[float, float]]:
+def _rates(n_epochs: int) -> list[Rates]:
     """Each epoch's first and last rate. They fall to zero, and add up to `n_epochs` full ones."""
-    half_decay = -(-n_epochs // 4)
+    half_decay = -(-n_epochs // 5)
     edges = np.linspace(1, 0, 2 * half_decay + 1).tolist()
     return [(1.0, 1.0)] * (n_epochs - half_decay) + list(pairwise(edges))
+
+
+def _final_run(problem: Problem, winner: Candidate, start: Start) -> tuple[Run, list[Rates]]:
+    """The run on all the documents, and the rates of the epochs that it has to go."""
+    rates = _rates(winner.best.epoch)
+    settling = [pair for pair in rates if pair[1] < 1]
+    if not problem.folds:
+        return winner.runs[0], settling
+    if problem.train_mode and rates:
+        # These runs are long and stop for want of gain, not for overfitting. So they go on from
+        # where they are, to take in the held-out documents, and do not start again.
+        topic_word, coef = problem.unpack(winner.best.params[0])
+        batches = make_start(replace(problem, warm_topics=(topic_word,)), "warm").batches
+        return problem.run(batches, topic_word, coef), settling
+    return problem.run(*make_start(problem, winner.name, like=start)), rates
 
 
 def train(problem: Problem) -> Solution:
@@ -184,13 +201,9 @@ def train(problem: Problem) -> Solution:
     best = winner.best
     history = [row for candidate in candidates for row in candidate.history]
 
-    run, params, n_epochs = winner.runs[0], best.params[0], best.epoch
+    run, params = winner.runs[0], best.params[0]
     if not problem.out_of_time:
-        rates = _rates(best.epoch)
-        if problem.folds:
-            run = problem.run(*make_start(problem, winner.name, like=starts[winner.name, 0]))
-        elif rates:  # this run has seen every document already, and only has to settle
-            n_epochs, rates = len(winner.scores) - 1, [rate for rate in rates if rate[1] < 1]
+        run, rates = _final_run(problem, winner, starts[winner.name, folds[0]])
         for epoch, rate in enumerate(rates, start=1):
             history.append(("final", winner.name, epoch, _epoch(run, *rate), np.nan))
             problem.tick(f"final run, epoch {epoch} of {len(rates)}")
@@ -207,7 +220,7 @@ def train(problem: Problem) -> Solution:
         run.batches.doc_topic().mean(axis=0),
         problem.hyper.label_weight,
         winner.name,
-        n_epochs,
+        best.epoch,
         converged,
         history,
         best.calibration,

@@ -58,7 +58,7 @@ def make_start(
     elif like is not None:
         topic_word = like.topic_word.copy()
     else:
-        included = np.zeros(problem.counts.shape[0], problem.counts.dtype)
+        included = np.zeros(problem.counts.shape[0])
         included[batches.rows] = 1
         unigram = included @ problem.counts + hyper.topic_prior
         noise = np.random.default_rng(problem.seed).gamma(10, size=(hyper.n_topics, hyper.n_words))

@@ -23,7 +23,8 @@ def simplex(
     """The posteriors of the document at this position in the result of `pczoo.posterior`.
 
     Two corners are `topics`: by default the one that gains most in train mode, and the one that
-    loses most. The third is all the others together.
+    loses most. The third is all the others together. Shares are on a square-root scale, since
+    sparse ones would crowd into a corner.
     """
     draws = tree["posterior"]["doc_topic"].isel(document=document)
     peaks = tree["map"]["doc_topic"].isel(document=document).to_numpy()
@@ -37,7 +38,8 @@ def simplex(
 
     def place(shares: Any) -> Any:
         pair = np.reshape(shares, (-1, peaks.shape[1]))[:, [first, second]]
-        return (np.column_stack([pair, 1 - pair.sum(axis=1)]) @ CORNERS).T
+        roots = np.sqrt(np.column_stack([pair, 1 - pair.sum(axis=1)]).clip(0))
+        return (roots / roots.sum(axis=1, keepdims=True) @ CORNERS).T
 
     ax = axes(ax, (5, 4.6))
     ax.fill(*CORNERS.T, facecolor="none", edgecolor="0.5")
@@ -51,7 +53,8 @@ def simplex(
         ax.text(x, y + (0.04 if y else -0.06), name, ha="center", va="center")
     ax.set(aspect="equal", xlim=(-0.1, 1.1), ylim=(-0.1, 0.95))
     ax.set_axis_off()
-    ax.legend(frameon=False, loc="upper right")
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(-0.05, 0.85))
+    ax.text(0.5, -0.06, "square-root scale", ha="center", va="center", color="0.5", fontsize=8)
     return ax
 
 
