@@ -91,7 +91,7 @@ CONTESTANTS = {
 
 
 def main(name: str, data: str, seed: str, out: str) -> None:
-    """Save (stage, seconds, GiB, topics, test scores) for each stage. Memory is the first stage's."""
+    """Save (stage, seconds, GiB, topics, test scores) by stage. Memory is the first stage's."""
     records, paused, peak = [], 0.0, 0.0
     for stage, result in CONTESTANTS[name](*_read(Path(data), "train"), int(seed)):
         stopped = time.perf_counter()

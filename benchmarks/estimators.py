@@ -52,11 +52,14 @@ def on_deep_counts(data: Path) -> None:
     seconds = time.perf_counter() - began
     second = model.heldout_likelihood(corpus, random_state=1)
     gap, stated = first.log_prob - second.log_prob, np.hypot(first.mcse, second.mcse)
-    print(
-        f"\ncirrhosis, K=25: {seconds:.0f} s, peak {resource.getrusage(0).ru_maxrss / 2**20:.2f} GiB, "
-        f"median MCSE {np.median(first.mcse):.2f} nats a document, actual / stated spread "
-        f"{np.linalg.norm(gap) / np.linalg.norm(stated):.2f}, within 3 MCSE {np.mean(abs(gap) < 3 * stated):.0%}"
-    )
+    figures = {
+        "seconds": seconds,
+        "peak GiB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+        "median MCSE, nats a document": np.median(first.mcse),
+        "actual / stated spread": np.linalg.norm(gap) / np.linalg.norm(stated),
+        "within 3 MCSE": np.mean(abs(gap) < 3 * stated),
+    }
+    corpora.show("cirrhosis, K=25", pd.Series(figures).to_frame("auto"))
 
 
 def main() -> None:

@@ -58,12 +58,13 @@ def measure(name: str, folder: Path) -> None:
     fit = ""
     if whole:
         began = time.perf_counter()
-        fit = f"{model.fit(counts, labels).n_epochs_} epochs chosen, fit {time.perf_counter() - began:.1f} s, "
+        model.fit(counts, labels)
+        fit = f"{model.n_epochs_} epochs chosen, fit {time.perf_counter() - began:.1f} s, "
         model.init = model.components_
     epoch = epoch_seconds(model, counts, labels, repeats=1)
     print(
         f"{name}: {n_docs:,} × {n_words:,}, K={n_topics}, {counts.nnz:,} non-zeros, {fit}"
-        f"epoch {epoch:.2f} s = {1e9 * epoch / (counts.nnz * n_topics):.1f} ns a non-zero and topic, "
+        f"epoch {epoch:.2f} s = {1e9 * epoch / (counts.nnz * n_topics):.1f} ns a non-zero × K, "
         f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB",
         flush=True,
     )

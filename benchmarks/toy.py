@@ -36,8 +36,9 @@ def main() -> None:
     ).items():
         shares = pczoo.map_embedding(known["topic_word"], counts[:10])
         exact = pczoo.heldout_likelihood(known["topic_word"], counts[:10], method="exact").log_prob
+        error = abs(shares - known["doc_topic_first_10"]).sum(axis=1).max()
         print(
-            f"{name}: embedding L1 error {abs(shares - known['doc_topic_first_10']).sum(1).max():.1e}, "
+            f"{name}: embedding L1 error {error:.1e}, "
             f"exact log p error {abs(exact - known['exact_log_prob_first_10']).max():.1e}"
         )
 

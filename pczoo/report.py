@@ -17,6 +17,8 @@ from pczoo.files import write_text
 from pczoo.fitted import FittedTopics
 from pczoo.topics import topic_table
 
+READABLE = 0.2
+"""The topics shown first are the best predictor's among those this near the best word NLL."""
 MAX_EFFECTS = 6
 """With more outputs, a topic shows only the one that it raises most."""
 
@@ -34,7 +36,8 @@ def _image(draw: Callable[..., Any], *arguments: Any) -> str:
 def _table(table: pd.DataFrame) -> dict[str, Any]:
     def cell(value: Any) -> tuple[str, bool]:
         numeric = isinstance(value, float)
-        return "" if pd.isna(value) else f"{value:,.3f}" if numeric else str(value), numeric
+        digits = 5 if numeric and 0 < abs(value) < 0.001 else 3
+        return "" if pd.isna(value) else f"{value:,.{digits}f}" if numeric else str(value), numeric
 
     table = table.reset_index()
     header = [(name, pd.api.types.is_float_dtype(table[name])) for name in table]
@@ -52,7 +55,7 @@ def _intervals(result: Comparison) -> pd.DataFrame:
 
 
 def _topics(model: FittedTopics, X: Any) -> pd.DataFrame:
-    table = topic_table(model, X)
+    table = topic_table(model, X, n_words=5 if model.descriptions_ else 10)
     effects = table.filter(like="effect[")
     if effects.shape[1] > MAX_EFFECTS:
         table = table.drop(columns=effects.columns)
@@ -72,7 +75,8 @@ def write_report(result: Comparison, path: str | PathLike[str], title: str) -> N
         figures["Calibration."] = _image(plots.calibration, result)
 
     topical = {name: m for name, m in result.models.items() if isinstance(m, FittedTopics)}
-    ranking = table.loc[list(topical)].get("label_nll", pd.Series())
+    words = table.get("word_nll", pd.Series(0.0, table.index))[list(topical)]
+    ranking = table.loc[words.index[words <= words.min() + READABLE]].get("label_nll", pd.Series())
     by_label = table.filter(like="auc[").rename(columns=lambda name: name[len("auc[") : -1])
     page = Environment(loader=PackageLoader("pczoo", ""), autoescape=True).get_template(
         "report.jinja"

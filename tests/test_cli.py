@@ -82,7 +82,7 @@ def test_events_and_wide_tables_predict_alike(reviews):
     [
         ("fit missing.csv --text body --out m", "missing.csv: No such file"),
         ("fit reviews.csv --text text --label liked --out m", "no column 'text'"),
-        ("fit reviews.csv --label liked --out m", "is not a count"),
+        ("fit reviews.csv --label liked --out m", "name that column as the text"),
         ("fit reviews.csv --text body --out m", "--label"),
         (f"fit {TEXT} --out reviews.csv", "one of the inputs"),
         (f"fit {TEXT} --out .", "is a folder"),

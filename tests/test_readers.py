@@ -83,6 +83,7 @@ def test_long_texts_and_long_ids_survive(write):
     [
         ("", "no rows|No columns"),
         ("body,liked\n", "no rows"),
+        ("body,liked\ngood,1\nbad,#DIV/0!\n", "row 3.*#DIV/0!"),
         ("text,liked\ngood,1\n", "no column 'body'.*'text', 'liked'"),
         ("body,liked,liked\ngood,1,0\n", "2 columns named 'liked'"),
         ("body,liked\ngood,1\nbad, very bad,0\n", "line 3.*quotes and delimiters"),
@@ -117,6 +118,7 @@ def test_labels_as_people_type_them(write, cells, expected):
     "content",
     [
         "id,a,b,sick\np1,1.5,0,1\np2,2,1200,0\n",
+        "id,a,b,Total,sick,remarks\np1,1.5,0,1.5,1,ok\np2,2,1200,1202,0,\nTotal,3.5,1200,1203.5,1,\n",
         ",a,b,sick\np1,1.5,,1\np2,2,1200,0\n",
         "Counts\nsample;a;b;Sick\np1;1,5;0;1\np2;2;1.200;0\n",
     ],
@@ -138,7 +140,7 @@ def test_a_doubtful_wide_table(write, monkeypatch):
 
 
 def test_events_are_joined_by_id_and_every_mismatch_is_told(write):
-    events = write("Patient,Code,Count\n02,0389,2\n2,389,1\n02,0389,1\n9,NA,1\n9,,\n")
+    events = write("Count,Code,Patient\n2,0389,02\n1,389,2\n1,0389,02\n1,NA,9\n,,9\n")
     outcomes = write("patient;died\n2;No\n02;yes\n5;no\n2;no\n", "outcomes.csv")
     codes = write("code,description\n0389,Septicemia\n", "codes.csv")
     corpus = pczoo.read_events(events, outcomes, "died", descriptions=codes)

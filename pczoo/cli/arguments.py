@@ -47,6 +47,7 @@ def _add_training(parser: ArgumentParser) -> None:
     add("--topics", type=int, default=25, metavar="K", help="how many (default: 25)")
     add("--outcomes", type=Path, metavar="FILE", help="the labels of a table of events, by id")
     add("--descriptions", type=Path, metavar="FILE", help="what the events' codes mean")
+    add("--ignore", nargs="+", default=[], metavar="COLUMN", help="numbers that are not counts")
     add("--keep-stop-words", action="store_true", help="count English stop words too")
     add("--min-docs", type=int, metavar="N", help="drop rarer words (default: 2 for text, else 1)")
     add("--min-tokens", type=float, default=0, metavar="N", help="drop shorter documents")

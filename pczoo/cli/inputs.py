@@ -8,6 +8,7 @@ from typing import Any
 from pczoo.corpus import Corpus
 from pczoo.fitted import FittedTopics
 from pczoo.readers import read_counts, read_events, read_folder, read_texts
+from pczoo.readers.table import listed
 from pczoo.validation import check_choice
 from pczoo.zoo import ZOO
 
@@ -61,6 +62,7 @@ def training_corpus(options: Namespace, keep: str | None) -> Corpus:
         how |= {"code": options.code or "code", "count": options.count}
         how["descriptions"] = options.descriptions
         return read_events(options.data, options.outcomes, options.label, **how)
+    how["keep"] = [*listed(keep), *options.ignore]
     return read_counts(options.data, options.label, **how)
 
 

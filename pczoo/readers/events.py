@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from pczoo.corpus import Corpus, examples
 from pczoo.readers.table import UTF8, Names, Source, Table, listed
-from pczoo.readers.values import counts_in, labels_in
+from pczoo.readers.values import check_counts, labels_in, numbers
 
 
 def _ids(table: Table, name: str) -> NDArray[Any]:
@@ -93,7 +93,7 @@ def read_events(
     outcomes
         A row for each id, with the columns `labels` and `keep`.
     id, code, count : column names
-        By default the first column that is not `code`; "code"; and "count" if there is one.
+        By default the first of the other columns; "code"; and "count" if there is one.
     descriptions
         A table of codes and what they mean.
 
@@ -103,14 +103,17 @@ def read_events(
         raise ValueError("The labels of events come from a table of outcomes, but none was given.")
     events = Table(source, [code, *listed(id), *listed(count)], encoding)
     codes = events[code]
-    if len(events.header) < 2:
-        raise ValueError(f"{events.name} needs a column of ids beside {code!r}.")
-    id = events.header[int(events.position(code) == 0)] if id is None else id
-    owners, amounts = _ids(events, id), np.ones(len(codes))
     count = "count" if count is None and events.has("count") else count
+    taken = {events.position(name) for name in [code, *listed(count)]}
+    others = [name for position, name in enumerate(events.header) if position not in taken]
+    if not others:
+        raise ValueError(f"{events.name} needs a column of ids beside {code!r}.")
+    id = others[0] if id is None else id
+    owners, amounts = _ids(events, id), np.ones(len(codes))
     coded = codes != ""
     if count is not None:
-        amounts = counts_in(events, [events.position(count)], decimal)[:, 0]
+        amounts = numbers(events, events[count], decimal)
+        check_counts(events, [events.position(count)], amounts[:, None])
         if (blank := np.isnan(amounts) & coded).any():
             raise ValueError(
                 f"{events.name}, row {events.rows[blank.argmax()]}: {count!r} is blank."

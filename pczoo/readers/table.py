@@ -19,6 +19,7 @@ from pczoo.readers.formats import Grid, from_frame, name_key, read_grid
 Source = str | PathLike[str] | pd.DataFrame
 Names = str | Sequence[str] | None
 UTF8 = "utf-8-sig"
+TOTALS = {"total", "totals", "grand total", "sum"}
 INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
 
 
@@ -33,6 +34,13 @@ def _text(cell: Any) -> str:
     if pd.isna(cell) is True:
         return ""
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
+
+
+def _is_total(row: NDArray[Any]) -> bool:
+    """Whether a row says "Total", and then has only figures."""
+    first, *others = (cell for cell in row if cell)
+    figures = all(any(map(str.isdigit, cell)) for cell in others)
+    return name_key(first).rstrip(":") in TOTALS and bool(others) and figures
 
 
 def _read(source: Source, wanted: Collection[str], encoding: str) -> Grid:
@@ -77,6 +85,10 @@ class Table:
             self.notes.append(
                 f"Skipped {(~kept).sum():,} rows of {self.name} that are empty or headers."
             )
+        last = np.flatnonzero(kept)[-1]
+        if kept.sum() > 1 and _is_total(cells[1:][last]):
+            kept[last] = False
+            self.notes.append(f"Skipped the last row of {self.name}, which is a total.")
         self.header: list[str] = cells[0].tolist()
         self.cells: NDArray[Any] = cells[1:][kept]
         self.rows = grid.cells.index.to_numpy()[1:][kept]
@@ -112,6 +124,8 @@ class Table:
         if name is None and not self.has("id"):
             return np.arange(1, len(self.cells) + 1).astype(str).astype(object)
         ids = self["id" if name is None else name].copy()
+        if (blank := ids == "").any():
+            self.notes.append(f"The id is blank in the rows {examples(self.rows[blank])}.")
         if len(repeated := pd.unique(ids[pd.Index(ids).duplicated()])):
             self.notes.append(f"{len(repeated):,} ids are on several rows: {examples(repeated)}.")
         return ids

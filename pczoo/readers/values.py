@@ -12,6 +12,7 @@ from pczoo.corpus import examples
 from pczoo.readers.table import Names, Table, listed
 
 BLANKS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "-", "–", "—", "."}
+SPREADSHEET_ERRORS = {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 TRUTHS = [("0", "1"), ("no", "yes"), ("false", "true"), ("n", "y")]
 TRUTH = {word: value for pair in TRUTHS for value, word in enumerate(pair)}
 
@@ -48,10 +49,9 @@ def numbers(table: Table, cells: NDArray[Any], decimal: str | None) -> NDArray[n
     return np.asarray((comma if decimal == "," else point)[codes].reshape(cells.shape))
 
 
-def counts_in(table: Table, positions: list[int], decimal: str | None) -> NDArray[np.float64]:
-    """These columns as non-negative numbers, with NaN for empty cells."""
+def check_counts(table: Table, positions: list[int], values: NDArray[np.float64]) -> None:
+    """Refuse any cell of these columns that is neither empty nor a count, given their `numbers`."""
     cells = table.cells[:, positions]
-    values = numbers(table, cells, decimal)
     bad = ~(np.isfinite(values) & (values >= 0)) & (cells != "")
     if bad.any():
         row, column = np.argwhere(bad)[0]
@@ -60,7 +60,6 @@ def counts_in(table: Table, positions: list[int], decimal: str | None) -> NDArra
             f"{cells[row, column][:40]!r} is not a count. Correct it or, if the column holds "
             "text, labels or ids, name it as such."
         )
-    return values
 
 
 def _label(table: Table, name: str, decimal: str | None, in_matrix: bool) -> NDArray[Any]:
@@ -71,6 +70,11 @@ def _label(table: Table, name: str, decimal: str | None, in_matrix: bool) -> NDA
     blank = keys.isin(BLANKS).to_numpy()
     if marks := sorted(set(cells[blank]) - {""}):
         table.notes.append(f"In {name!r}, read {examples(marks)} as no label.")
+    if (broken := keys.isin(SPREADSHEET_ERRORS).to_numpy()).any():
+        raise ValueError(
+            f"{table.name}, row {table.rows[broken.argmax()]}: the label {name!r} is "
+            f"{cells[broken.argmax()]}. Correct the formula, or leave the cell empty."
+        )
     cells, keys = cells[~blank], keys[~blank]
     values = numbers(table, cells.to_numpy(), decimal)
     if set(keys) <= set(TRUTH):
