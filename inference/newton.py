@@ -42,7 +42,7 @@ class Curvature(NamedTuple):
     word_probs: Float[Array, "tile slot"]
 
 
-def normalise(weights: Array) -> Array:
+def normalise(weights: Any) -> Any:
     """Scale the last axis to sum to one."""
     return weights / weights.sum(-1, keepdims=True)
 

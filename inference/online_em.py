@@ -26,8 +26,11 @@ def _update(
     alpha: Any,
     pseudo_count: Any,
     inner_steps: Any,
-) -> tuple[Array, Array]:
-    """Move the expected counts of words by topic towards those of one batch."""
+) -> tuple[Array, Array, Array]:
+    """Move the expected counts of words by topic towards those of one batch.
+
+    Also returns the batch's embeddings, and its objective W before the move.
+    """
     words = docs.words(normalise(word_topic.T))
     doc_topic = jax.lax.fori_loop(
         0, inner_steps, lambda _, at: em_step(words, alpha, at), docs.start
@@ -39,7 +42,8 @@ def _update(
         .add(ratio[..., None] * doc_topic[docs.owner][:, None], mode="promise_in_bounds")
     )
     expected = docs.scale * slope * normalise(word_topic.T).T + pseudo_count
-    return word_topic + rate * (expected - word_topic), doc_topic
+    fit = words.log_prob(doc_topic) + alpha * jnp.log(doc_topic).sum(-1)
+    return word_topic + rate * (expected - word_topic), doc_topic, fit @ docs.real
 
 
 def online_em(
@@ -51,8 +55,8 @@ def online_em(
     seed: int,
     *,
     nearly_fitted: bool = False,
-) -> NDArray[np.float64]:
-    """Fit the `free` topics to the words, and leave the embeddings under them in `batches`."""
+) -> tuple[NDArray[np.float64], float]:
+    """Fit the `free` topics, and return them with Σ W. Their embeddings are left in `batches`."""
     rng = np.random.default_rng(seed)
     tokens = max(float(batches.counts.sum(axis=1)[batches.rows].sum()), 1.0)
     n_topics, n_words = topic_word.shape
@@ -69,10 +73,12 @@ def online_em(
         schedule[0] = (schedule[0][0], SETTLING_STEPS)
     for size, inner_steps in schedule:
         rate = (size * free).astype(np.float32)
+        total = 0.0
         for index in rng.permutation(len(batches)):
-            word_topic, doc_topic = _update(
+            word_topic, doc_topic, fit = _update(
                 word_topic, batches[index], rate, alpha, pseudo_counts, inner_steps
             )
-            batches.remember(index, doc_topic.block_until_ready())
+            batches.remember(index, doc_topic)
+            total += float(fit)
     fitted = np.asarray(word_topic, np.float64)[:n_words].T
-    return fitted / fitted.sum(axis=1, keepdims=True)
+    return fitted / fitted.sum(axis=1, keepdims=True), total

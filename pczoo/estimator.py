@@ -265,7 +265,7 @@ class WeightedTopicModel(TopicModel):
     Parameters
     ----------
     label_weight : float or "auto"
-        λ. By default the labels together weigh about as much as all the words.
+        λ. By default the labels together weigh about half as much as all the words.
     max_label_loss : float, optional
         ε, in nats a label, in place of `label_weight`: find the λ at which the training loss, in
         the mode that the model trains in, just meets it.

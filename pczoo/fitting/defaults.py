@@ -8,12 +8,12 @@ SHORT_DOCUMENT_BONUS = 50.0
 
 
 def default_label_weight(tokens: NDArray[np.float64], labels: NDArray[np.float64]) -> float:
-    """λ at which the labels, together, weigh about as much as all the tokens.
+    """λ at which the labels, together, weigh about half as much as all the tokens.
 
     Very short documents get more, because there the prior on π outweighs the words.
     """
     labelled = np.count_nonzero(~np.isnan(labels).all(axis=1))
-    return float((SHORT_DOCUMENT_BONUS + tokens.mean()) * len(labels) / max(labelled, 1))
+    return float((SHORT_DOCUMENT_BONUS + tokens.mean() / 2) * len(labels) / max(labelled, 1))
 
 
 def default_topic_prior(counts: csr_array, n_topics: int) -> float:

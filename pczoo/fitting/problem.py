@@ -83,6 +83,11 @@ class Problem:
         return make_folds(self.labels, self.seed) if wanted else []
 
     @property
+    def work(self) -> int:
+        """Non-zeros × topics, which is what an epoch costs."""
+        return int(self.counts.nnz * self.hyper.n_topics)
+
+    @property
     def out_of_time(self) -> bool:
         """Whether the time budget is spent."""
         return time.monotonic() > self.deadline

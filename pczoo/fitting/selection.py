@@ -135,8 +135,7 @@ def _epoch(run: Run, first_rate: float, last_rate: float | None = None) -> float
 
 def _patience(problem: Problem) -> int:
     """Epochs to wait for a gain. Small corpora are noisier, and their epochs cost little."""
-    work = max(problem.counts.nnz, 1) * problem.hyper.n_topics
-    return int(np.clip(2e7 / work, 2, 10))
+    return int(np.clip(2e7 / problem.work, 2, 10))
 
 
 def _race(problem: Problem, candidates: list[Candidate]) -> tuple[Candidate, bool]:

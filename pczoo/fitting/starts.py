@@ -9,10 +9,14 @@ from pczoo.fitting.contrast import contrast_topics, fill_blanks
 from pczoo.fitting.head_fit import fit_coef
 from pczoo.fitting.problem import Problem
 from pczoo.inference.batches import Minibatches
+from pczoo.inference.newton import normalise
 from pczoo.inference.online_em import online_em
 from pczoo.models import Categorical, Normal
 from pczoo.models.shared import COEF_SCALE
 
+Matrix = NDArray[np.float64]
+
+MAX_GUESSES = 6
 MAX_SAMPLE = 50_000
 """Contrast topics and first label weights are estimated from at most this many documents."""
 FLOOR = 1e-4
@@ -32,6 +36,27 @@ def _sample(problem: Problem, rows: NDArray[np.intp]) -> NDArray[np.intp]:
     return np.argsort(~problem.labelled[rows], kind="stable")[:MAX_SAMPLE]
 
 
+def _noisy_unigrams(problem: Problem, rows: NDArray[np.intp]) -> list[Matrix]:
+    """Topics for EM to begin at. Small problems have the worst local optima, and get several."""
+    hyper, rng = problem.hyper, np.random.default_rng(problem.seed)
+    unigram = np.bincount(rows, minlength=problem.counts.shape[0]) * 1.0 @ problem.counts
+    n_guesses = int(np.clip(1e6 / problem.work, 1, MAX_GUESSES))
+    # The first guess is near the unigram, which suits large vocabularies. Others are bolder.
+    shapes = [10.0] + [1.0] * (n_guesses - 1)
+    noise = [rng.gamma(shape, size=(hyper.n_topics, hyper.n_words)) for shape in shapes]
+    return [normalise((unigram + hyper.topic_prior) * factors) for factors in noise]
+
+
+def _plant(problem: Problem, rows: NDArray[np.intp]) -> tuple[Matrix, Matrix]:
+    """Contrast topics, and the labels that they come from, with blanks filled in."""
+    counts, labels = problem.counts[rows].astype(np.float64), problem.labels[rows]
+    exclusive = isinstance(problem.head, Categorical)
+    if np.isnan(labels).any():
+        labels = fill_blanks(counts, labels, not isinstance(problem.head, Normal), problem.seed)
+        labels = normalise(labels + 1e-12) if exclusive else labels
+    return contrast_topics(counts, labels, problem.hyper.n_topics, not exclusive), labels
+
+
 def make_start(
     problem: Problem, name: str, fold: int | None = None, like: Start | None = None
 ) -> Start:
@@ -49,39 +74,24 @@ def make_start(
     batches = problem.batches(None if fold is None else problem.folds[fold][0])
     sample = _sample(problem, batches.rows)
     labels = problem.labels[batches.rows[sample]]
-    free = np.full(hyper.n_topics, name in ("lda", "contrast"))
+    planted = np.empty((0, hyper.n_words))
+    if name == "contrast":
+        planted, labels = _plant(problem, batches.rows[sample])
+    free = (np.arange(hyper.n_topics) >= len(planted)) & (name in ("lda", "contrast"))
 
     if name == "warm":
-        topic_word = problem.warm_topics[-1 if fold is None else fold]
+        guesses = [problem.warm_topics[-1 if fold is None else fold]]
     elif name == "given" and problem.given_topics is not None:
-        topic_word = (1 - FLOOR) * problem.given_topics + FLOOR / hyper.n_words
-    elif like is not None:
-        topic_word = like.topic_word.copy()
+        guesses = [(1 - FLOOR) * problem.given_topics + FLOOR / hyper.n_words]
     else:
-        included = np.zeros(problem.counts.shape[0])
-        included[batches.rows] = 1
-        unigram = included @ problem.counts + hyper.topic_prior
-        noise = np.random.default_rng(problem.seed).gamma(10, size=(hyper.n_topics, hyper.n_words))
-        topic_word = unigram * noise / (unigram * noise).sum(axis=1, keepdims=True)
+        guesses = _noisy_unigrams(problem, batches.rows) if like is None else [like.topic_word]
 
-    if name == "contrast":
-        counts = problem.counts[batches.rows[sample]].astype(np.float64)
-        exclusive = isinstance(head, Categorical)
-        if np.isnan(labels).any():
-            labels = fill_blanks(counts, labels, not isinstance(head, Normal), problem.seed)
-            labels /= np.maximum(labels.sum(axis=1, keepdims=True), 1e-12) if exclusive else 1
-        planted = contrast_topics(counts, labels, hyper.n_topics, both_signs=not exclusive)
-        topic_word[: len(planted)], free[: len(planted)] = planted, False
+    def fit(guess: Matrix) -> tuple[Minibatches, Matrix, float]:
+        own, topic_word = batches.fork(), np.vstack([planted, guess[len(planted) :]])
+        settings = (hyper.alpha, hyper.topic_prior, problem.seed)
+        return own, *online_em(own, topic_word, free, *settings, nearly_fitted=like is not None)
 
-    topic_word = online_em(
-        batches,
-        topic_word,
-        free,
-        hyper.alpha,
-        hyper.topic_prior,
-        problem.seed,
-        nearly_fitted=like is not None,
-    )
+    batches, topic_word, _ = max(map(fit, guesses), key=lambda result: result[2])
     coef = np.zeros((0, hyper.n_topics))
     if head.n_outputs:
         # Beside contrast topics the others have little to add, and on few documents add noise.
