@@ -7,7 +7,7 @@ demo: $(VENV)/.demo
 	$(VENV)/bin/python -m pczoo.demo demo-output
 
 test: $(VENV)/.test
-	$(VENV)/bin/python -m pytest -q -n 2 --dist loadfile
+	$(VENV)/bin/python -m pytest -q -n 2 --dist worksteal
 
 lint: $(VENV)/.test
 	$(VENV)/bin/ruff check .
@@ -17,5 +17,5 @@ lint: $(VENV)/.test
 # One stamp for each extra that has been installed.
 $(VENV)/.demo $(VENV)/.test: $(VENV)/.%: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet --editable ".[$*]"
+	$(VENV)/bin/python -m pip install --quiet --no-compile --editable ".[$*]"
 	touch $@
