@@ -64,7 +64,7 @@ def online_em(
     word_topic[:n_words] = topic_word.T * tokens / n_topics
     pseudo_counts = np.zeros((len(word_topic), 1), np.float32)
     pseudo_counts[:n_words] = pseudo_count
-    sizes = STEP_SIZES[-2:] if nearly_fitted else STEP_SIZES
+    sizes: tuple[float, ...] = STEP_SIZES[-2:] if nearly_fitted else STEP_SIZES
     # The last steps are for averaging, over the same part of the corpus however many its batches.
     finer = min(1.0, BATCHES_PER_EPOCH / len(batches))
     sizes = (*sizes[:-2], *(finer * size for size in sizes[-2:]))

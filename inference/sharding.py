@@ -51,7 +51,7 @@ class Devices:
         if self.count == 1:
             return [report]
         leaves, structure = jax.tree.flatten(jax.device_get(report))
-        return [structure.unflatten(parts) for parts in zip(*leaves, strict=True)]
+        return [jax.tree.unflatten(structure, parts) for parts in zip(*leaves, strict=True)]
 
     def average(self, function: Callable[..., tuple[Any, Any]]) -> Callable[..., tuple[Any, Any]]:
         """Make ``function(docs, params, hyper) -> (value, report)`` average over dealt batches."""

@@ -48,7 +48,9 @@ def evaluate(
     factors = {
         name: value / docs.scale for name, value in terms.items() if trace[name]["cond_indep_stack"]
     }
-    return sum(map(jnp.sum, terms.values())), Report(trace["doc_topic"]["value"], factors)
+    return jnp.asarray(sum(map(jnp.sum, terms.values()))), Report(
+        trace["doc_topic"]["value"], factors
+    )
 
 
 class _NegativeLogDensity(ELBO):
@@ -58,7 +60,7 @@ class _NegativeLogDensity(ELBO):
         super().__init__()
         self.devices = devices
 
-    def loss_with_mutable_state(  # type: ignore[override]
+    def loss_with_mutable_state(
         self, key: Array, params: Params, model: Any, guide: Any, docs: Any, head: Any, hyper: Any
     ) -> Any:
         def one_batch(docs: Documents, params: Params, hyper: Any) -> tuple[Array, Report]:

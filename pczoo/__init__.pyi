@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import inference as inference
 from . import models as models
 from .corpus import Corpus as Corpus
 from .embedding import map_embedding as map_embedding

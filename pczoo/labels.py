@@ -1,6 +1,5 @@
 """Between the labels that users have, and the float matrix with NaN blanks that a head takes."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,7 +8,6 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 from scipy.special import expit, softmax
-from sklearn.exceptions import DataConversionWarning
 
 from pczoo.limits import MAX_CLASSES, MAX_SHARE_CELLS, check_size
 from pczoo.models.heads import Bernoulli, Categorical, Head, Normal
@@ -111,11 +109,6 @@ class Target:
                 f"The label {names[blank.all(axis=0).argmax()]!r} is blank for every document. "
                 "Drop that column of y."
             )
-        if width == 1 and np.ndim(y if hasattr(y, "ndim") else np.asarray(y)) == 2 and not given:
-            message = (
-                "A column-vector y was passed when a 1d array was expected. It is read as one."
-            )
-            warnings.warn(message, DataConversionWarning, stacklevel=4)
         if task == "regression":
             values = _real(table)
             scale = np.nanstd(values, axis=0)

@@ -193,3 +193,10 @@ def test_splits_keep_groups_apart_and_take_words_from_training_alone(reviews):
         corpus.split(column="year")
     train, test = pczoo.read_texts(pd.concat([reviews] * 2), "body", "liked").split()
     assert not set(train.ids) & set(test.ids)
+
+
+def test_a_class_of_one_document_stays_in_training():
+    table = pd.DataFrame({"body": "word", "y": ["a"] * 2 + ["b"] + ["c"] * 12})
+    train, test = pczoo.read_texts(table, "body", "y").split(0.2)
+    assert (set(train.labels["y"]), len(train), len(test)) == ({"a", "b", "c"}, 13, 2)
+    assert len(pczoo.read_texts(table.assign(y=np.arange(15) / 2), "body", "y").split(0.2)[1]) == 3

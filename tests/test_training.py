@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import numpyro
 import pytest
@@ -77,6 +78,8 @@ def test_history_and_progress(toy, capsys):
     assert "PCSLDA" in printed.err
     assert not printed.out
     assert model.converged_
+    assert f"{model.n_epochs_} epochs from the contrast start, converged" in str(model)
+    assert "PCSLDA" in model._repr_html_()
     assert set(model.history_["start"]) == {"lda", "contrast"}
     assert not any("lik" in name or "perplex" in name for name in model.history_)
     race = model.history_.query("stage == 'selection'")
@@ -183,3 +186,11 @@ def test_posterior_regularisation_is_replication(toy):
     assert 0.8 * 0.2 <= losses(bounded, *toy)[2] <= 0.2
     np.testing.assert_allclose(bounded.components_, replicated.components_)
     np.testing.assert_allclose(bounded.coef_, replicated.coef_)
+
+
+def test_a_program_that_turns_on_float64_can_still_fit(toy):
+    jax.config.update("jax_enable_x64", True)
+    try:
+        assert quiet(init="contrast").fit(*toy).score(*toy) == 1
+    finally:
+        jax.config.update("jax_enable_x64", False)

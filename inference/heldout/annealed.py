@@ -9,6 +9,8 @@ of a Gamma(α) variable, with a long left tail. So the chains start from Gamma m
 Laplace's correlations, and Hamiltonian steps anneal them the rest of the way.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import gammaln

@@ -5,10 +5,10 @@ for as long as it took to reach its best. Choosing by predictions instead would 
 a start that predicts well, and would compare the starts and not the objectives.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -189,9 +189,9 @@ def train(problem: Problem) -> Solution:
     """Race the starts, and finish the winner."""
     folds: list[int | None] = [*range(len(problem.folds))] or [None]
     wanted = [(name, fold) for name in problem.starts for fold in folds]
-    jobs: list[Callable[[], Any]] = [partial(make_start, problem, *key) for key in wanted]
-    _, *built = problem.each(lambda job: job(), [problem.compile, *jobs])
-    starts = dict(zip(wanted, built, strict=True))
+    jobs = [partial(make_start, problem, name, fold) for name, fold in wanted]
+    built: list[Any] = problem.each(call, [problem.compile, *jobs])
+    starts = dict(zip(wanted, built[1:], strict=True))
     candidates = [
         Candidate(problem, name, [problem.run(*starts[name, fold]) for fold in folds])
         for name in problem.starts

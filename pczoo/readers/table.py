@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from zipfile import BadZipFile
 
 import numpy as np
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pczoo.corpus import examples
 from pczoo.readers.formats import Grid, from_frame, name_key, read_grid
 
-Source = str | PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 Names = str | Sequence[str] | None
 UTF8 = "utf-8-sig"
 TOTALS = {"total", "totals", "grand total", "sum"}
