@@ -76,7 +76,12 @@ def cirrhosis(data: Path, n_splits: int) -> None:
         models = pczoo.fit_zoo(
             corpus.take(kept), models=MODELS, n_topics=10, random_state=seed, verbose=False
         )
-        aucs.append(pczoo.compare(models, corpus.take(held), method=[]).table["auc"])
+        aucs.append(pczoo.compare(models, corpus.take(held), method=[]).table["auc"].copy())
+        logs = corpus.counts.log1p()
+        model = pczoo.PCSLDA(n_topics=10, random_state=seed, verbose=False)
+        model.fit(logs[kept], corpus.take(kept).labels)
+        row = pczoo.compare({"": model}, logs[held], corpus.take(held).labels, method=[]).table
+        aucs[-1]["PC-sLDA on log(1 + counts)"] = row["auc"].iloc[0]
     table = pd.DataFrame(aucs)
     table["PC-sLDA less LDA"] = table["PC-sLDA"] - table["LDA"]
     corpora.show("cirrhosis, AUC", table.agg(["mean", "sem"]).T)

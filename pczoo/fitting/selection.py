@@ -8,7 +8,6 @@ a start that predicts well, and would compare the starts and not the objectives.
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
-from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -189,8 +188,9 @@ def train(problem: Problem) -> Solution:
     """Race the starts, and finish the winner."""
     folds: list[int | None] = [*range(len(problem.folds))] or [None]
     wanted = [(name, fold) for name in problem.starts for fold in folds]
-    jobs = [partial(make_start, problem, name, fold) for name, fold in wanted]
-    built: list[Any] = problem.each(call, [problem.compile, *jobs])
+    jobs: list[Any] = [partial(make_start, problem, name, fold) for name, fold in wanted]
+    jobs.insert(0, problem.compile)
+    built = problem.each(lambda job: job(), jobs)
     starts = dict(zip(wanted, built[1:], strict=True))
     candidates = [
         Candidate(problem, name, [problem.run(*starts[name, fold]) for fold in folds])
