@@ -63,7 +63,7 @@ def embed_corpus(
     doc_topic = np.empty((counts.shape[0], n_topics))
     converged = np.empty(counts.shape[0], bool)
     if counts.nnz < counts.shape[1]:  # a few documents should not pay for the whole vocabulary
-        used = np.unique(np.append(counts.indices, 0))
+        used = np.union1d(counts.indices, [0])
         counts, topic_word = counts[:, used], topic_word[:, used]
     # Scaling a word's probabilities leaves the MAP as it is, and brings them within float32.
     peak = topic_word.max(axis=0)

@@ -10,6 +10,10 @@ from jaxtyping import Array
 
 from pczoo.inference.heldout.document import Document, Prior, Settings, Vector, log_dirichlet
 
+SHARPNESS, MIXTURE = (1.0, 0.3, 0.0), (0.7, 0.2, 0.1)
+"""Some draws come from a broader Dirichlet, and some from the prior. The matched one alone is too
+thin at the simplex's edges, where its weights have no bound."""
+
 
 def matched_dirichlet(document: Document, alpha: Vector) -> Vector:
     """α plus the expected topic counts, thinned until the total variance is Laplace's."""
@@ -25,8 +29,12 @@ def matched_dirichlet(document: Document, alpha: Vector) -> Vector:
 def estimate(document: Document, prior: Prior, key: Array, settings: Settings) -> Array:
     """The log weight of each draw from the "dirichlet" or the "prior" proposal."""
     alpha = prior.alpha
-    proposal = alpha if settings.variant == "prior" else matched_dirichlet(document, alpha)
-    draws = jax.random.loggamma(key, proposal, (settings.n_samples, len(alpha)))
-    log_shares = jax.nn.log_softmax(draws)
-    ratio = log_dirichlet(log_shares, alpha) - log_dirichlet(log_shares, proposal)
+    matched = alpha if settings.variant == "prior" else matched_dirichlet(document, alpha)
+    components = alpha + jnp.array(SHARPNESS)[:, None] * (matched - alpha)
+    log_mixture = jnp.log(jnp.array(MIXTURE))
+    choice_key, key = jax.random.split(key)
+    chosen = jax.random.categorical(choice_key, log_mixture, shape=(settings.n_samples,))
+    log_shares = jax.nn.log_softmax(jax.random.loggamma(key, components[chosen]))
+    densities = jax.vmap(log_dirichlet, (None, 0), 1)(log_shares, components)
+    ratio = log_dirichlet(log_shares, alpha) - jax.nn.logsumexp(densities + log_mixture, axis=1)
     return document.log_prob(jnp.exp(log_shares)) + ratio
