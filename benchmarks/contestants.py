@@ -14,7 +14,7 @@ from typing import Any
 
 BEGAN = time.perf_counter()
 N_TOPICS = 25
-SWEEPS = (25, 50, 100, 200, 400, 700, 1000)
+SWEEPS = (50, 100, 200, 500, 1000)
 
 Snapshots = Iterator[tuple[str, Any]]
 """A name for each stage, and a function that gives its topics and its scores of test documents."""

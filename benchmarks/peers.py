@@ -49,7 +49,7 @@ def main() -> None:
         if scores is None:  # topics alone get a tuned linear head
             head = pczoo.LDA(init=topic_word, max_epochs=0, random_state=0, verbose=False)
             scores = head.fit(train).predict_proba(test)[:, 1]
-        words = -pczoo.heldout_likelihood(topic_word, test, alpha=0.1, n_samples=128).per_token
+        words = -pczoo.heldout_likelihood(topic_word, test, alpha=0.1, n_samples=64).per_token
         rows.append((name, stage, seconds, peak, roc_auc_score(test.labels, scores), words))
     table = pd.DataFrame(rows, columns=["fit", "stage", "seconds", "GiB", "auc", "word_nll"])
     corpora.show(

@@ -47,14 +47,14 @@ def simulate(folder: Path, n_docs: int, n_words: int) -> None:
 
 
 def measure(name: str, folder: Path) -> None:
-    """Fit one case, and time an epoch."""
+    """Fit one case within a budget of 45 seconds, and time an epoch."""
     import pczoo
     from benchmarks.kernels import epoch_seconds
 
     n_docs, n_words, n_topics, whole = CASES[name]
     arrays = tuple(np.load(folder / f"{part}.npy", mmap_mode="r") for part in PARTS)
     counts, labels = csr_array(arrays, (n_docs, n_words)), np.load(folder / "labels.npy")
-    model = pczoo.PCSLDA(n_topics=n_topics, random_state=0, verbose=False)
+    model = pczoo.PCSLDA(n_topics=n_topics, random_state=0, verbose=False, max_time=45)
     fit = ""
     if whole:
         began = time.perf_counter()

@@ -3,7 +3,6 @@ from pathlib import Path
 
 # Most of the suite's time is compilation. Workers, notebooks and commands share one cache of it.
 os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(__file__).parent.parent / ".jax_cache")
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 
 import matplotlib as mpl

@@ -18,8 +18,8 @@ def case(kind, n_topics):
 
 
 def quadrature(model, counts, label=None, n=260):
-    shares, _ = reference.simplex_grid(len(model.components_), n)
-    log_density = reference.word_term(model.components_, counts, ALPHA, shares)
+    shares, log_volume = reference.simplex_grid(len(model.components_), n)
+    log_density = reference.word_term(model.components_, counts, ALPHA - 1, shares) + log_volume
     if label is not None:
         scores, label = shares @ model.coef_.T, np.array([label])
         loss = reference.hinge if model.margin else lambda *a: -reference.log_likelihood(*a)
