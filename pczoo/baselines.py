@@ -81,7 +81,9 @@ class LinearBaseline(BaseEstimator):
         if len(np.unique(y)) < 2:
             return DummyClassifier().fit(rows, y)
         model = earlier or LogisticRegression(max_iter=300, warm_start=True, tol=1e-5)
-        return model.set_params(C=strength).fit(rows, y)
+        # scikit-learn 1.10 deprecates C for its inverse, and Python 3.11 has only earlier versions.
+        penalty = {"alpha": 1 / strength} if hasattr(model, "alpha") else {"C": strength}
+        return model.set_params(**penalty).fit(rows, y)
 
     def _loss(self, model: Any, rows: csr_array, y: Matrix) -> float:
         if self.task == "regression":
