@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from pczoo.inference.tiles import Documents, Layout, ladder, pack, tiles_needed
+from pczoo.inference.tiles import Documents, Layout, has_label, ladder, pack, tiles_needed
 
 BATCHES_PER_EPOCH = 16
 MAX_DOCS, MAX_SLOTS = 1024, 2**17
@@ -67,7 +67,7 @@ class Minibatches:
         n_devices: int = 1,
     ) -> None:
         self.counts, self.labels, self.n_topics, self.layout = counts, labels, n_topics, layout
-        self.rows = spread(rows, ~np.isnan(labels[rows]).all(axis=1), seed)
+        self.rows = spread(rows, has_label(labels[rows]), seed)
         self._bounds = partition(tiles_needed(counts, layout.width)[self.rows], layout, n_devices)
         self._keep = len(self) * layout.n_tiles * layout.width <= MAX_KEPT_SLOTS
         self._packed: dict[int, Documents] = {}

@@ -97,6 +97,11 @@ class Documents(NamedTuple):
         return Words(probs, self.counts, self.owner, self.start)
 
 
+def has_label(labels: NDArray[np.floating]) -> NDArray[np.bool_]:
+    """Which documents have any label that is not blank."""
+    return np.asarray(~np.isnan(labels).all(axis=1))
+
+
 def ladder(size: float, smallest: int = 1, ratio: int = 2) -> int:
     """Round up to ``smallest * ratio**n``, so that nearby sizes share a compiled program."""
     rung = smallest

@@ -12,6 +12,7 @@ from sklearn.base import is_regressor
 from pczoo.corpus import unpack
 from pczoo.fitted import FittedTopics
 from pczoo.heldout import METHODS
+from pczoo.inference.tiles import has_label
 from pczoo.labels import Target
 from pczoo.metrics import Matrix
 from pczoo.scoring import Scorecard, score_predictor, score_topic_labels, score_words
@@ -73,7 +74,7 @@ class Comparison:
             raise ValueError(f"No model here gives a probability to the {part}.")
         values = self.documents[column].unstack("model", sort=False).dropna(axis=1, how="all")
         if part == "labels" and self.labels is not None:
-            return values[~np.isnan(self.labels).all(axis=1)]
+            return values[has_label(self.labels)]
         return values
 
     def report(self, path: str | PathLike[str], title: str = "Model comparison") -> None:
@@ -155,7 +156,7 @@ def compare(
     known = [name for name in COLUMNS if name in table]
     documents = {name: pd.DataFrame(card.documents) for name, card in cards.items()}
     if target is not None and labels is not None:
-        labels = target.mean + target.scale * labels
+        labels = target.unstandardise(labels)
     return Comparison(
         table[known + [name for name in table if name not in known]],
         _differences(cards),

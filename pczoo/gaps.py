@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 
 from pczoo.corpus import unpack
 from pczoo.fitted import FittedTopics, Matrix
+from pczoo.inference.tiles import has_label
 from pczoo.posteriors import posterior
 
 
@@ -45,7 +46,7 @@ def asymmetry(
     if y is None:
         raise ValueError("asymmetry needs labels: pass y.")
     tree = posterior(models, X, y, method=method, **settings)
-    blank = np.isnan(tree["observed_data"]["labels"].to_numpy()).all(axis=1)
+    blank = ~has_label(tree["observed_data"]["labels"].to_numpy())
     blind, seeing = np.where(blank, np.nan, -tree["map"]["label_log_prob"].to_numpy())
     peaks = tree["map"]["doc_topic"].to_numpy()
     columns = {

@@ -167,6 +167,10 @@ class Target:
             return np.where(blank, np.nan, codes == np.arange(len(self.classes)))
         return codes
 
+    def unstandardise(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Encoded real labels, or their scores, in the user's units. Classes stay as they are."""
+        return self.mean + self.scale * values
+
     def expectation(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         """The mean of the encoded labels, given the head's scores."""
         if self.kind == "regression":
@@ -178,7 +182,7 @@ class Target:
         if self.kind == "multiclass":
             return np.asarray(self.classes[scores.argmax(axis=1)])
         if self.kind == "regression":
-            values = self.mean + self.scale * scores
+            values = self.unstandardise(scores)
         else:
             values = self.classes[(scores > 0).astype(int)]
         return values[:, 0] if len(self.names) == 1 else values

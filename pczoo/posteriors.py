@@ -113,7 +113,7 @@ def posterior(
     if method == "nuts":
         groups["sample_stats"] = xr.Dataset({"diverging": (DRAW_DIMS, diverging)})
     if y is not None:
-        observed = (("document", "output"), model.target.mean + model.target.scale * labels)
+        observed = (("document", "output"), model.target.unstandardise(labels))
         groups["observed_data"] = xr.Dataset({"labels": observed}, {"output": model.target.outputs})
     coords: dict[str, Any] = {"chain": range(shape[0]), "draw": range(shape[1]), "mode": modes}
     coords |= {"document": ids, "topic": range(n_topics)}

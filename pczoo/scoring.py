@@ -56,8 +56,7 @@ def score_topic_labels(card: Scorecard, model: FittedTopics, X: Any, y: Any) -> 
     card.documents["label_log_prob_train_mode"] = seen
     card.documents["map_distance"] = abs(blind - seeing).sum(axis=1) / 2
     if target.kind == "regression":
-        truth, means = (target.mean + target.scale * values for values in (labels, scores))
-        _score_real(card, truth, means)
+        _score_real(card, target, labels, scores)
     else:
         decided = metrics.decisions(target.kind, scores)
         _score_classes(card, target, labels, scores, decided, target.expectation(scores))
@@ -70,7 +69,7 @@ def score_predictor(card: Scorecard, model: Any, target: Target, X: Any, y: Any)
     predicted = model.predict(X)
     labels, guesses = target.encode(y, len(predicted)), target.encode(predicted, len(predicted))
     if target.kind == "regression":
-        _score_real(card, *(target.mean + target.scale * values for values in (labels, guesses)))
+        _score_real(card, target, labels, guesses)
         return
     scores, probabilities = guesses, None
     if hasattr(model, "predict_proba"):
@@ -102,7 +101,8 @@ def _score_log_prob(card: Scorecard, target: Target, labels: Matrix, log_prob: M
     card.documents["label_log_prob"] = log_prob
 
 
-def _score_real(card: Scorecard, labels: Matrix, means: Matrix) -> None:
+def _score_real(card: Scorecard, target: Target, labels: Matrix, scores: Matrix) -> None:
+    labels, means = target.unstandardise(labels), target.unstandardise(scores)
     card.rank("r2", metrics.r_squared(labels, means))
     card.rank("rmse", metrics.rmse(labels, means))
     card.predictions = means

@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from pczoo.inference.tiles import has_label
+
 SHORT_DOCUMENT_BONUS = 50.0
 
 
@@ -12,7 +14,7 @@ def default_label_weight(tokens: NDArray[np.float64], labels: NDArray[np.float64
 
     Very short documents get more, because there the prior on π outweighs the words.
     """
-    labelled = np.count_nonzero(~np.isnan(labels).all(axis=1))
+    labelled = np.count_nonzero(has_label(labels))
     return float((SHORT_DOCUMENT_BONUS + tokens.mean() / 2) * len(labels) / max(labelled, 1))
 
 

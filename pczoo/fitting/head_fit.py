@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from pczoo.fitting.folds import make_folds
-from pczoo.inference.tiles import ladder
+from pczoo.inference.tiles import has_label, ladder
 from pczoo.models import Head
 from pczoo.models.shared import COEF_SCALE
 
@@ -42,7 +42,7 @@ def fit_coef(
     head: Head, doc_topic: Matrix, labels: Matrix, prior_scale: float | Matrix = COEF_SCALE
 ) -> Matrix:
     """The MAP of η on fixed shares, with a nearly free intercept that is then folded in."""
-    known = ~np.isnan(labels).all(axis=1)
+    known = has_label(labels)
     doc_topic, labels = doc_topic[known], labels[known]
     n_topics = doc_topic.shape[1]
     centre = doc_topic.sum(axis=0) / max(len(doc_topic), 1)

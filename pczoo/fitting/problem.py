@@ -16,7 +16,7 @@ from pczoo.inference.batches import Minibatches, choose_layout
 from pczoo.inference.newton import Newton
 from pczoo.inference.sharding import Devices
 from pczoo.inference.threads import thread_map
-from pczoo.inference.tiles import padded_vocabulary
+from pczoo.inference.tiles import Layout, has_label, padded_vocabulary
 from pczoo.inference.trainer import Objective, Params, Run, get_trainer
 from pczoo.models import Bernoulli, Head, Hyper
 
@@ -74,13 +74,18 @@ class Problem:
     @cached_property
     def labelled(self) -> NDArray[np.bool_]:
         """Which documents have a label."""
-        return np.asarray(~np.isnan(self.labels).all(axis=1))
+        return has_label(self.labels)
 
     @cached_property
     def folds(self) -> list[Fold]:
         """The rows kept and held out for early stopping."""
         wanted = self.early_stopping and self.max_epochs > 0
         return make_folds(self.labels, self.seed) if wanted else []
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The one compiled shape of every minibatch."""
+        return choose_layout(self.counts)
 
     @property
     def work(self) -> int:
@@ -108,13 +113,13 @@ class Problem:
         )
 
     def batches(self, rows: NDArray[np.intp] | None = None) -> Minibatches:
-        """Minibatches of `rows`, or of every document. All share one compiled shape."""
+        """Minibatches of `rows`, or of every document."""
         return Minibatches(
             self.counts,
             self.labels,
             np.arange(self.counts.shape[0]) if rows is None else rows,
             self.hyper.n_topics,
-            choose_layout(self.counts),
+            self.layout,
             self.seed,
             self.devices.count,
         )

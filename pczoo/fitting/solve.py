@@ -57,7 +57,8 @@ def label_loss(problem: Problem, doc_topic: Matrix, coef: Matrix) -> float:
 def _frozen(problem: Problem, topic_word: Matrix) -> Solution:
     doc_topic, _ = embed_corpus(problem.counts, topic_word, problem.hyper.alpha)
     no_coef = np.zeros((0, len(topic_word)))
-    return Solution(topic_word, no_coef, doc_topic.mean(axis=0), 0.0, "given", 0, True, [])
+    weight = problem.hyper.label_weight
+    return Solution(topic_word, no_coef, doc_topic.mean(axis=0), weight, "given", 0, True, [])
 
 
 def solve(problem: Problem) -> Solution:
@@ -65,7 +66,7 @@ def solve(problem: Problem) -> Solution:
     frozen = problem.given_topics if problem.max_epochs == 0 else None
     blind = problem.hyper.label_weight == 0 or frozen is not None
     if frozen is not None:
-        solution = replace(_frozen(problem, frozen), label_weight=problem.hyper.label_weight)
+        solution = _frozen(problem, frozen)
     else:
         solution = train(problem.without_labels() if blind else problem)
 
