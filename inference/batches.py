@@ -1,30 +1,51 @@
 """Cut a corpus into minibatches of one shape, and remember each document's last embedding."""
 
 import copy
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from pczoo.inference.tiles import Documents, Layout, has_label, ladder, pack, tiles_needed
+from pczoo.inference.tiles import Documents, Layout, has_label, ladder, pack, stack, tiles_needed
 
 BATCHES_PER_EPOCH = 16
 MAX_DOCS, MAX_SLOTS = 1024, 2**17
 """About the most documents and word slots in a batch. A larger corpus gets more batches."""
+SLOTS_PER_WORD = 4
+"""Every step also pays for all of topics × words, so a large vocabulary raises those limits."""
+BLOCK_CELLS = 2**20
+"""Word slots × topics that stay in a CPU's cache, where the solver runs about four times faster."""
 MAX_KEPT_SLOTS = 2**24
 """Batches are kept packed up to 128 MiB. Beyond that each is packed when it is needed."""
 
 
-def choose_layout(counts: csr_array) -> Layout:
+class Plan(NamedTuple):
+    """The compiled shape of a minibatch: a stack of blocks of documents."""
+
+    n_blocks: int
+    block: Layout
+
+
+def choose_plan(counts: csr_array, n_topics: int, n_devices: int = 1) -> Plan:
     """A shape that cuts the corpus into about 16 batches, from a short ladder of shapes."""
-    width = min(32, ladder(counts.nnz / counts.shape[0] / 2, smallest=8))
+    n_docs, n_words = counts.shape
+    width = min(32, ladder(counts.nnz / n_docs / 2, smallest=8))
     tiles = tiles_needed(counts, width)
-    wanted = min(tiles.sum() / BATCHES_PER_EPOCH, MAX_SLOTS / width, MAX_DOCS * tiles.mean())
-    n_tiles = ladder(max(0.75 * wanted, 1.5 * tiles.max()), smallest=16)
-    n_docs = ladder(n_tiles / max(tiles.mean(), 1.0), smallest=8)
-    return Layout(n_docs, n_tiles, width)
+    most = max(min(MAX_SLOTS / width, MAX_DOCS * tiles.mean()), SLOTS_PER_WORD * n_words / width)
+    wanted = min(tiles.sum() / BATCHES_PER_EPOCH, most)
+    in_batch = ladder(max(0.75 * wanted, 1.5 * tiles.max()), smallest=16)
+    largest = in_batch / n_devices
+    if jax.default_backend() == "cpu":
+        largest = min(largest, BLOCK_CELLS / (width * n_topics))
+    # Blocks are equally full, so each leaves room for the longest document: keep that room small.
+    n_tiles = min(in_batch, ladder(max(largest // 2 + 1, 4 * tiles.max()), smallest=16))
+    n_blocks = n_devices * -(-in_batch // (n_tiles * n_devices))
+    return Plan(
+        n_blocks, Layout(ladder(n_tiles / max(tiles.mean(), 1), smallest=8), n_tiles, width)
+    )
 
 
 def spread(rows: NDArray[np.intp], marked: NDArray[np.bool_], seed: int) -> NDArray[np.intp]:
@@ -37,17 +58,17 @@ def spread(rows: NDArray[np.intp], marked: NDArray[np.bool_], seed: int) -> NDAr
 
 
 def partition(tiles: NDArray[np.int64], layout: Layout, multiple: int = 1) -> NDArray[np.intp]:
-    """Boundaries of equally full batches that fit `layout`, and number a multiple of `multiple`."""
+    """Boundaries of equally full blocks that fit `layout`, and number a multiple of `multiple`."""
     ends = np.concatenate([[0], tiles.cumsum()])
     load = np.maximum(tiles / layout.n_tiles, 1 / layout.n_docs).cumsum()
-    n_batches = max(ends[-1] / layout.n_tiles, len(tiles) / layout.n_docs, 1)
+    n_blocks = max(ends[-1] / layout.n_tiles, len(tiles) / layout.n_docs, 1)
     while True:
-        n_batches = multiple * int(np.ceil(n_batches / multiple))
-        cuts = np.searchsorted(load, load[-1] * np.arange(1, n_batches) / n_batches, side="right")
+        n_blocks = multiple * int(np.ceil(n_blocks / multiple))
+        cuts = np.searchsorted(load, load[-1] * np.arange(1, n_blocks) / n_blocks, side="right")
         bounds = np.concatenate([[0], cuts, [len(tiles)]]).astype(np.intp)
         if np.diff(ends[bounds]).max() <= layout.n_tiles and np.diff(bounds).max() <= layout.n_docs:
             return bounds
-        n_batches *= 1.02
+        n_blocks *= 1.02
 
 
 class Minibatches:
@@ -62,35 +83,41 @@ class Minibatches:
         labels: NDArray[np.floating],
         rows: NDArray[np.intp],
         n_topics: int,
-        layout: Layout,
+        plan: Plan,
         seed: int,
-        n_devices: int = 1,
     ) -> None:
-        self.counts, self.labels, self.n_topics, self.layout = counts, labels, n_topics, layout
+        self.counts, self.labels, self.n_topics, self.plan = counts, labels, n_topics, plan
         self.rows = spread(rows, has_label(labels[rows]), seed)
-        self._bounds = partition(tiles_needed(counts, layout.width)[self.rows], layout, n_devices)
-        self._keep = len(self) * layout.n_tiles * layout.width <= MAX_KEPT_SLOTS
+        tiles = tiles_needed(counts, plan.block.width)[self.rows]
+        bounds = partition(tiles, plan.block, plan.n_blocks)
+        self._blocks = np.split(self.rows, bounds[1:-1])
+        self._keep = len(self._blocks) * plan.block.n_tiles * plan.block.width <= MAX_KEPT_SLOTS
         self._packed: dict[int, Documents] = {}
         self._starts: dict[int, Any] = {}
 
     def __len__(self) -> int:
-        return len(self._bounds) - 1
+        return len(self._blocks) // self.plan.n_blocks
 
     def __getitem__(self, index: int) -> Documents:
         docs = self._packed.get(index)
         if docs is None:
-            docs = pack(
-                self.counts,
-                self.n_topics,
-                self.labels,
-                rows=self.rows[self._bounds[index] : self._bounds[index + 1]],
-                layout=self.layout,
-                scale=len(self),
-            )
-            docs = jax.device_put(docs)
+            settings: dict[str, Any] = {"layout": self.plan.block, "scale": len(self._blocks)}
+            blocks = [
+                pack(self.counts, self.n_topics, self.labels, rows=rows, **settings)
+                for rows in self._blocks_of(index)
+            ]
+            docs = stack(blocks)
             if self._keep:
                 self._packed[index] = docs
         return docs._replace(start=self._starts.get(index, docs.start))
+
+    def _blocks_of(self, index: int) -> list[NDArray[np.intp]]:
+        return self._blocks[index * self.plan.n_blocks : (index + 1) * self.plan.n_blocks]
+
+    @property
+    def warm(self) -> bool:
+        """Whether any embeddings are remembered."""
+        return bool(self._starts)
 
     def remember(self, index: int, doc_topic: Any) -> None:
         """Start this batch's next embedding from `doc_topic`."""
@@ -102,12 +129,15 @@ class Minibatches:
         twin._starts = dict(self._starts)
         return twin
 
-    def collect(self, per_batch: list[Any]) -> NDArray[np.float64]:
-        """Join a per-document result of every batch, without padding, in the order of `rows`."""
-        sizes = np.diff(self._bounds)
-        parts = [np.asarray(part)[:size] for part, size in zip(per_batch, sizes, strict=True)]
+    def collect(self, by_batch: Mapping[int, Any]) -> NDArray[np.float64]:
+        """Join a per-document result of some batches, without padding, in the order of `rows`."""
+        parts = [
+            part[: len(rows)]
+            for index in sorted(by_batch)
+            for part, rows in zip(by_batch[index], self._blocks_of(index), strict=True)
+        ]
         return np.concatenate(parts, dtype=np.float64)
 
     def doc_topic(self) -> NDArray[np.float64]:
-        """The remembered embeddings, in the order of `rows`."""
-        return self.collect([self._starts[index] for index in range(len(self))])
+        """The embeddings that are remembered, in the order of `rows`."""
+        return self.collect(self._starts)

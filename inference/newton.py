@@ -128,12 +128,12 @@ def _backtrack(
 
 
 @jax.custom_jvp
-def _derivative_only(value: Array) -> Array:
+def derivative_only(value: Array) -> Array:
     """Zero, with the derivative of `value`. The compiler then drops the work behind `value`."""
     return jnp.zeros_like(value)
 
 
-_derivative_only.defjvp(lambda values, tangents: (jnp.zeros_like(values[0]), tangents[0]))
+derivative_only.defjvp(lambda values, tangents: (jnp.zeros_like(values[0]), tangents[0]))
 
 
 class Newton(NamedTuple):
@@ -162,7 +162,7 @@ class Newton(NamedTuple):
             lambda _, target: _conjugate_gradients(local, target, self.cg_steps),
             symmetric=True,
         )
-        return Embedding(normalise(doc_topic * (1 + _derivative_only(u))), converged)
+        return Embedding(normalise(doc_topic * (1 + derivative_only(u))), converged)
 
     def _maximise(self, words: Words, alpha: Any, term: Term | None) -> Embedding:
         def step(state: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""Data parallelism: each device takes one minibatch of a step, and the results are averaged."""
+"""Data parallelism: each device takes some blocks of a minibatch, and the results are averaged."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from pczoo.inference.tiles import Documents
 
-AXIS = "batches"
+AXIS = "blocks"
 
 
 @dataclass(frozen=True)
@@ -39,28 +39,18 @@ class Devices:
         """Put a copy on every device."""
         return tree if self.count == 1 else self._place(tree, PartitionSpec())
 
-    def deal(self, batches: list[Documents]) -> Documents:
-        """Put one batch on each device."""
-        if self.count == 1:
-            return batches[0]
-        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *batches)
-        return self._place(stacked, PartitionSpec(AXIS))
-
-    def split(self, report: Any) -> list[Any]:
-        """One report for each batch that was dealt."""
-        if self.count == 1:
-            return [report]
-        leaves, structure = jax.tree.flatten(jax.device_get(report))
-        return [jax.tree.unflatten(structure, parts) for parts in zip(*leaves, strict=True)]
+    def deal(self, group: Documents) -> Documents:
+        """Share out the blocks of each batch, given arrays of (batches, blocks, ...)."""
+        return group if self.count == 1 else self._place(group, PartitionSpec(None, AXIS))
 
     def average(self, function: Callable[..., tuple[Any, Any]]) -> Callable[..., tuple[Any, Any]]:
-        """Make ``function(docs, params, hyper) -> (value, report)`` average over dealt batches."""
+        """Make ``function(blocks, params, hyper) -> (value, report)`` run on every device."""
         if self.count == 1:
             return function
 
-        def on_device(docs: Documents, params: Any, hyper: Any) -> tuple[Any, Any]:
-            value, report = function(jax.tree.map(lambda leaf: leaf[0], docs), params, hyper)
-            report = jax.lax.all_gather(jax.lax.stop_gradient(report), AXIS)
+        def on_device(blocks: Documents, params: Any, hyper: Any) -> tuple[Any, Any]:
+            value, report = function(blocks, params, hyper)
+            report = jax.lax.all_gather(jax.lax.stop_gradient(report), AXIS, tiled=True)
             return jax.lax.pmean(value, AXIS), report
 
         shared = PartitionSpec()

@@ -12,6 +12,16 @@ from jaxtyping import Array, Float
 from numpy.typing import DTypeLike, NDArray
 from scipy.sparse import csr_array
 
+PLATE = "documents"
+
+
+def exact() -> str:
+    """The `precision` of true float32 products, which accelerators do not give by default.
+
+    A CPU does, and there JAX 0.12 answers "highest" with a kernel that is five times slower.
+    """
+    return "default" if jax.default_backend() == "cpu" else "highest"
+
 
 class Layout(NamedTuple):
     """The compiled shape of a batch: its document slots, its tiles, and the words in a tile."""
@@ -35,11 +45,11 @@ class Words(NamedTuple):
 
     def mix(self, weights: Float[Array, "doc topic"]) -> Float[Array, "tile slot"]:
         """Σ_k weights[d, k] φ[k, w] for each word w of each document d."""
-        return jnp.einsum("tsk,tk->ts", self.probs, weights[self.owner], precision="highest")
+        return jnp.einsum("tsk,tk->ts", self.probs, weights[self.owner], precision=exact())
 
     def unmix(self, weights: Float[Array, "tile slot"]) -> Float[Array, "doc topic"]:
         """Σ_w weights[d, w] φ[k, w]: the transpose of `mix`."""
-        return self.total(jnp.einsum("tsk,ts->tk", self.probs, weights, precision="highest"))
+        return self.total(jnp.einsum("tsk,ts->tk", self.probs, weights, precision=exact()))
 
     def word_probs(self, doc_topic: Float[Array, "doc topic"]) -> Float[Array, "tile slot"]:
         """p(word | π), and 1 in padding so that logs, ratios and their gradients stay finite."""
@@ -85,7 +95,7 @@ class Documents(NamedTuple):
     def plate(self) -> Iterator[None]:
         """The plate of documents: it masks the padding, and scales the batch up to the corpus."""
         with (
-            numpyro.plate("documents", len(self.real)),
+            numpyro.plate(PLATE, len(self.real)),
             numpyro.handlers.scale(scale=self.scale),
             numpyro.handlers.mask(mask=self.real),
         ):
@@ -157,6 +167,11 @@ def pack(
     real = np.arange(layout.n_docs) < len(rows)
     start = np.full((layout.n_docs, n_topics), 1 / n_topics, dtype)
     return Documents(word_ids, values, owner, real, padded, start, np.asarray(scale, dtype))
+
+
+def stack(batches: list[Documents]) -> Documents:
+    """Batches of one layout, along a new first axis."""
+    return Documents(*map(np.stack, zip(*batches, strict=True)))
 
 
 def fill(tiles: NDArray[np.int64], layout: Layout) -> Iterator[slice]:

@@ -1,11 +1,9 @@
 """The one trainer: NumPyro's SVI with Adam, on the log density of any objective."""
 
-from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array
@@ -13,44 +11,16 @@ from numpy.typing import NDArray
 from numpyro.infer import SVI
 from numpyro.infer.elbo import ELBO
 from numpyro.infer.svi import SVIState
-from numpyro.infer.util import compute_log_probs
 
 from pczoo.inference.batches import Minibatches
+from pczoo.inference.objective import Objective, Params, Report, evaluate_blocks
 from pczoo.inference.sharding import Devices
+from pczoo.inference.sweeps import Sweep
 from pczoo.inference.threads import TRACING
 from pczoo.inference.tiles import Documents
 
-Objective = Callable[..., None]
-"""A NumPyro program of (documents, label head, hyperparameters) with factors and no latents."""
-Params = dict[str, Any]
-
 RATES = {"topic_logits": 0.05}
 DEFAULT_RATE = 0.06
-
-
-class Report(NamedTuple):
-    """What one pass through an objective says about each document."""
-
-    doc_topic: Any
-    factors: dict[str, Any]
-
-
-def evaluate(
-    objective: Objective, params: Params, docs: Documents, head: Any, hyper: Any
-) -> tuple[Array, Report]:
-    """The objective's log density, and its terms for each document before scaling."""
-    terms, trace = compute_log_probs(objective, (docs, head, hyper), {}, params, sum_log_prob=False)
-    if "doc_topic" not in trace:
-        raise ValueError(
-            "An objective must record its embedding: write "
-            "numpyro.deterministic('doc_topic', embed(words, hyper))."
-        )
-    factors = {
-        name: value / docs.scale for name, value in terms.items() if trace[name]["cond_indep_stack"]
-    }
-    return jnp.asarray(sum(map(jnp.sum, terms.values()))), Report(
-        trace["doc_topic"]["value"], factors
-    )
 
 
 class _NegativeLogDensity(ELBO):
@@ -63,10 +33,10 @@ class _NegativeLogDensity(ELBO):
     def loss_with_mutable_state(
         self, key: Array, params: Params, model: Any, guide: Any, docs: Any, head: Any, hyper: Any
     ) -> Any:
-        def one_batch(docs: Documents, params: Params, hyper: Any) -> tuple[Array, Report]:
-            return evaluate(model, params, docs, head, hyper)
+        def on_device(blocks: Documents, params: Params, hyper: Any) -> tuple[Array, Report]:
+            return evaluate_blocks(model, params, blocks, head, hyper)
 
-        value, report = self.devices.average(one_batch)(docs, params, hyper)
+        value, report = self.devices.average(on_device)(docs, params, hyper)
         return {"loss": -value, "mutable_state": report}
 
 
@@ -85,20 +55,21 @@ class Trainer:
         optimiser = optax.inject_hyperparams(_adam)(rate=1.0)
         svi = SVI(objective, lambda *_: None, optimiser, _NegativeLogDensity(devices))
 
-        def init(params: Params, docs: Documents, hyper: Any) -> Any:
+        def init(params: Params, blocks: Documents, hyper: Any) -> Any:
+            docs = jax.tree.map(lambda leaf: leaf[0], blocks)
             with TRACING:
                 state = svi.init(jax.random.key(0), docs, head, hyper, init_params=params)
             return state.optim_state
 
-        def step(state: Any, docs: Any, hyper: Any, rate: Any) -> tuple[Any, Array, Report]:
-            state = optax.tree.set(state, rate=jnp.asarray(rate, jnp.float32))
+        def step(state: Any, blocks: Documents, rate: Any, hyper: Any) -> tuple[Any, Any]:
+            state = optax.tree.set(state, rate=rate)
             before = SVIState(state, {"report": 0.0}, jax.random.key(0))
             with TRACING:
-                after, loss = svi.update(before, docs, head, hyper)
-            return after.optim_state, -loss, after.mutable_state
+                after, loss = svi.update(before, blocks, head, hyper)
+            return after.optim_state, (-loss, after.mutable_state)
 
         self.init = jax.jit(init)
-        self.step = jax.jit(step, donate_argnums=0)
+        self.sweep = Sweep(step, devices)
         self._svi = svi
 
     def params(self, state: Any) -> Params:
@@ -111,54 +82,51 @@ get_trainer = lru_cache(maxsize=32)(Trainer)
 
 
 class Run:
-    """One ascent of an objective from one start, an epoch at a time."""
+    """One ascent of an objective from one start, an epoch at a time.
+
+    `cold_hyper` takes the place of `hyper` while the batches have no embeddings to start from.
+    """
 
     def __init__(
-        self, trainer: Trainer, batches: Minibatches, params: Params, hyper: Any, seed: int
+        self,
+        trainer: Trainer,
+        batches: Minibatches,
+        params: Params,
+        hyper: Any,
+        cold_hyper: Any,
+        seed: int,
     ) -> None:
-        self.trainer, self.batches, self.hyper = trainer, batches.fork(), hyper
-        self.params = params
+        self.trainer, self.batches, self.params = trainer, batches.fork(), params
+        self.hyper, self.cold_hyper = hyper, cold_hyper
         self._rng = np.random.default_rng(seed)
-        self._state = self._fresh_state()
+        self._state: Any = None
         self._caution = 1.0
 
     def _fresh_state(self) -> Any:
         state = self.trainer.init(self.params, self.batches[0], self.hyper)
         return self.trainer.devices.replicate(state)
 
-    def _sweep(
-        self, state: Any, batches: Minibatches, order: Any, hyper: Any, rates: Any
-    ) -> tuple[Any, float, list[Report]]:
-        devices = self.trainer.devices
-        groups = np.reshape(order, (-1, devices.count))
-        reports: dict[int, Report] = {}
-        values = []
-        for group, rate in zip(groups, np.linspace(rates[0], rates[1], len(groups)), strict=True):
-            docs = devices.deal([batches[index] for index in group])
-            state, value, report = self.trainer.step(state, docs, hyper, np.float32(rate))
-            values.append(float(value))
-            reports.update(zip(group, devices.split(report), strict=True))
-        return state, float(np.mean(values)), [reports[index] for index in range(len(batches))]
-
-    def epoch(self, first_rate: float = 1.0, last_rate: float = 1.0) -> float:
-        """Visit every batch once, and return the mean of their objectives.
+    def epoch(
+        self, first_rate: float = 1.0, last_rate: float = 1.0, deadline: float = np.inf
+    ) -> float:
+        """Visit every batch once, or stop at the deadline. Return the mean of their objectives.
 
         An epoch that leaves anything non-finite is undone and tried again with smaller steps.
         """
+        hyper = self.hyper if self.batches.warm else self.cold_hyper
         while self._caution > 1e-3:
             order = self._rng.permutation(len(self.batches))
-            rates = self._caution * first_rate, self._caution * last_rate
-            self._state, value, reports = self._sweep(
-                self._state, self.batches, order, self.hyper, rates
-            )
-            params = self.trainer.params(self._state)
+            rates = self._caution * np.linspace(first_rate, last_rate, len(order))
+            state, self._state = self._state or self._fresh_state(), None
+            state, results = self.trainer.sweep(state, self.batches, order, rates, hyper, deadline)
+            value = float(np.mean([value for value, _ in results.values()], dtype=np.float64))
+            params = self.trainer.params(state)
             if np.isfinite(value) and all(np.isfinite(array).all() for array in params.values()):
-                self.params = params
-                for index, report in enumerate(reports):
+                self._state, self.params = state, params
+                for index, (_, report) in results.items():
                     self.batches.remember(index, report.doc_topic)
                 return value
             self._caution /= 8
-            self._state = self._fresh_state()
         raise FloatingPointError(
             "Training diverged: the objective or its gradient is not finite, even with small "
             "steps. Lower label_weight or, for an objective of your own, run pczoo.check_model."
@@ -171,12 +139,13 @@ class Run:
 
         This reuses the compiled step at a rate of zero, which saves a compilation.
         """
-        order = np.arange(len(batches))
-        _, _, reports = self._sweep(self._fresh_state(), batches, order, hyper, (0.0, 0.0))
-        for index, report in enumerate(reports):
+        order, rates = np.arange(len(batches)), np.zeros(len(batches))
+        _, results = self.trainer.sweep(self._fresh_state(), batches, order, rates, hyper)
+        reports: dict[int, Report] = {index: report for index, (_, report) in results.items()}
+        for index, report in reports.items():
             batches.remember(index, report.doc_topic)
         factors = {
-            name: batches.collect([report.factors[name] for report in reports])
+            name: batches.collect({index: each.factors[name] for index, each in reports.items()})
             for name in reports[0].factors
         }
         return batches.doc_topic(), factors

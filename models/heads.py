@@ -15,6 +15,8 @@ import numpyro.distributions as dist
 from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
+from pczoo.inference.tiles import exact
+
 Scores = Float[Array, "doc output"]
 Labels = Float[Array, "doc output"]
 Shares = Float[Array, "doc topic"]
@@ -54,7 +56,7 @@ class Head(ABC):
 
     def scores(self, doc_topic: Shares, coef: Coef) -> Scores:
         """π · η. The shares sum to one, so η needs no separate intercept."""
-        return jnp.matmul(doc_topic, coef.T, precision="highest")
+        return jnp.matmul(doc_topic, coef.T, precision=exact())
 
     def log_prob_of_scores(self, scores: Scores, labels: Labels) -> Float[Array, " doc"]:
         """log p(y | scores) of each document, without its blank labels."""

@@ -53,12 +53,13 @@ def parameters(head: Head, hyper: Hyper) -> tuple[Topics, Coef]:
     Topics are logits, and their prior is the Dirichlet's density in that basis. NumPyro's
     stick-breaking simplex loses too much precision over thousands of words.
     """
-    logits = numpyro.param("topic_logits", jnp.zeros((hyper.n_topics, hyper.n_words)))
+    logits = numpyro.param("topic_logits", jnp.zeros((hyper.n_words, hyper.n_topics)))
     coef = numpyro.param("coef", jnp.zeros((head.n_outputs, hyper.n_topics)))
-    log_topic_word = jax.nn.log_softmax(jnp.where(hyper.real_words, logits, -1e4))
-    numpyro.factor("topic_prior", hyper.topic_prior * (hyper.real_words * log_topic_word).sum())
+    log_probs = logits - jax.nn.logsumexp(logits, axis=0)  # log_softmax needs more memory
+    real = jnp.reshape(hyper.real_words, (-1, 1))
+    numpyro.factor("topic_prior", hyper.topic_prior * (real * log_probs).sum())
     numpyro.factor("coef_prior", -0.5 * jnp.sum((coef / COEF_SCALE) ** 2))
-    return jnp.exp(log_topic_word), coef
+    return numpyro.deterministic("topic_word", jnp.exp(log_probs).T), coef
 
 
 def embed(words: Words, hyper: Hyper, label_term: Term | None = None) -> Shares:

@@ -12,9 +12,9 @@ from sklearn.base import clone
 from pczoo.embedding import map_embedding
 from pczoo.estimator import TopicModel
 from pczoo.inference.newton import Newton
+from pczoo.inference.objective import Params, evaluate
 from pczoo.inference.threads import TRACING
 from pczoo.inference.tiles import Documents, Layout, pack
-from pczoo.inference.trainer import Params, evaluate
 from pczoo.models import Bernoulli, Hyper, Normal
 
 N_DOCS, N_WORDS, N_TOPICS = 12, 9, 4
@@ -53,7 +53,7 @@ def _check_objective(model: TopicModel, counts: csr_array, labels: Any, rng: Any
     solver = Newton(tolerance=1e-10)
     hyper = replace(Hyper(N_TOPICS, N_WORDS), alpha=0.5, label_weight=3.0, solver=solver)
     params = {
-        "topic_logits": rng.normal(size=(N_TOPICS, N_WORDS)),
+        "topic_logits": rng.normal(size=(N_WORDS, N_TOPICS)),
         "coef": rng.normal(size=(1, N_TOPICS)),
     }
 

@@ -26,9 +26,9 @@ from pczoo.fitting.defaults import default_label_weight, default_topic_prior
 from pczoo.fitting.problem import Problem
 from pczoo.fitting.selection import HISTORY_COLUMNS, Solution
 from pczoo.fitting.solve import solve
+from pczoo.inference.objective import Objective
 from pczoo.inference.sharding import Devices
 from pczoo.inference.threads import one_blas_thread
-from pczoo.inference.trainer import Objective
 from pczoo.labels import Target
 from pczoo.models import Bernoulli, Hyper, power_slda
 from pczoo.outside import gibbs_topics, outside_topics

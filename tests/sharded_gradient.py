@@ -21,20 +21,16 @@ else:
 from scipy.sparse import csr_array
 
 import pczoo
+from pczoo.inference.objective import evaluate, evaluate_blocks
 from pczoo.inference.sharding import Devices
-from pczoo.inference.tiles import Layout, pack
-from pczoo.inference.trainer import evaluate
+from pczoo.inference.tiles import Layout, pack, stack
 from pczoo.models import Bernoulli, Hyper, pcslda
 
 X, y = pczoo.datasets.toy_bars(200, random_state=0)
 counts, labels, devices = csr_array(X), y[:, None] * 1.0, Devices(jax.device_count())
 rng = np.random.default_rng(0)
-params = {"topic_logits": rng.normal(size=(4, 9)), "coef": rng.normal(size=(1, 4))}
+params = {"topic_logits": rng.normal(size=(9, 4)), "coef": rng.normal(size=(1, 4))}
 hyper = Hyper(4, 9, label_weight=10.0)
-
-
-def objective(docs, params, hyper):
-    return evaluate(pcslda.objective, params, docs, Bernoulli(1), hyper)
 
 
 def gradient(function, docs):
@@ -43,13 +39,25 @@ def gradient(function, docs):
     )
 
 
-parts = [
-    pack(counts, 4, labels, rows=rows, layout=Layout(128, 128, 16), scale=devices.count)
-    for rows in np.array_split(np.arange(200), devices.count)
+def whole(docs, params, hyper):
+    return evaluate(pcslda.objective, params, docs, Bernoulli(1), hyper)
+
+
+def on_device(blocks, params, hyper):
+    return evaluate_blocks(pcslda.objective, params, blocks, Bernoulli(1), hyper)
+
+
+def sharded(group, params, hyper):
+    return devices.average(on_device)(jax.tree.map(lambda leaf: leaf[0], group), params, hyper)
+
+
+blocks = [
+    pack(counts, 4, labels, rows=rows, layout=Layout(64, 64, 16), scale=2 * devices.count)
+    for rows in np.array_split(np.arange(200), 2 * devices.count)
 ]
-sharded = gradient(devices.average(objective), devices.deal(parts))
-for name, expected in gradient(objective, pack(counts, 4, labels)).items():
-    np.testing.assert_allclose(sharded[name], expected, rtol=1e-3, atol=1e-2)
+found = gradient(sharded, devices.deal(stack([stack(blocks)])))
+for name, expected in gradient(whole, pack(counts, 4, labels)).items():
+    np.testing.assert_allclose(found[name], expected, rtol=1e-3, atol=1e-2)
 
 warnings.simplefilter("ignore")
 model = pczoo.PCSLDA(n_topics=4, n_devices=-1, max_epochs=2, random_state=0, verbose=False).fit(

@@ -17,7 +17,7 @@ from pczoo.models import Bernoulli, Categorical, Hyper, Normal, lda, pcslda, pow
 RNG = np.random.default_rng(0)
 ALPHA, WEIGHT, PRIOR = 0.4, 7.0, 0.3
 COUNTS = RNG.poisson(2, (5, 6)) * np.array([1, 1, 1, 1, 0])[:, None]
-PARAMS = {"topic_logits": RNG.normal(size=(3, 6)), "coef": 2 * RNG.normal(size=(3, 3))}
+PARAMS = {"topic_logits": RNG.normal(size=(3, 6)).T, "coef": 2 * RNG.normal(size=(3, 3))}
 LABELS = {
     Bernoulli: np.array([[1, 0, 1], [0, np.nan, 1], [np.nan] * 3, [0, 0, 0], [1, 1, 0]]),
     Categorical: np.array([[1, 0, 0], [0, 0, 1], [np.nan] * 3, [0, 1, 0], [1, 0, 0]]),
@@ -32,7 +32,7 @@ def density(objective, head=Bernoulli, weight=WEIGHT):
 
 
 def formula(name, head):
-    topic_word, coef = softmax(PARAMS["topic_logits"], axis=1), PARAMS["coef"]
+    topic_word, coef = softmax(PARAMS["topic_logits"].T, axis=1), PARAMS["coef"]
     total = PRIOR * np.log(topic_word).sum() - 0.5 * (coef**2).sum() / 30**2
     for counts, labels in zip(COUNTS, LABELS[head], strict=True):
 
@@ -86,7 +86,7 @@ def test_blank_labels_leave_gradients_finite_and_add_nothing(head):
 @pytest.mark.parametrize("head", LABELS)
 @pytest.mark.parametrize(("program", "copies"), [(slda.model, 1), (power_slda.model, WEIGHT)])
 def test_generative_density_is_the_formula(program, copies, head):
-    topic_word, shares = softmax(PARAMS["topic_logits"], axis=1), RNG.dirichlet([2, 2, 2], 5)
+    topic_word, shares = softmax(PARAMS["topic_logits"].T, axis=1), RNG.dirichlet([2, 2, 2], 5)
     latents = {"topic_word": topic_word, "coef": PARAMS["coef"], "doc_topic": shares}
     data = (COUNTS.sum(1), head(3), Hyper(3, 6, ALPHA, WEIGHT, PRIOR), COUNTS, LABELS[head])
     expected = (

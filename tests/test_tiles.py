@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy.sparse import csr_array
 
-from pczoo.inference.batches import Minibatches, choose_layout
-from pczoo.inference.tiles import Layout, pack, padded_vocabulary, tiles_needed
+from pczoo.inference.batches import Minibatches, choose_plan
+from pczoo.inference.tiles import Documents, Layout, pack, padded_vocabulary, tiles_needed
 
 count_matrices = arrays(
     np.int64, array_shapes(min_dims=2, max_dims=2, max_side=70), elements=st.integers(0, 3)
@@ -29,22 +29,33 @@ def test_packing_loses_nothing_and_keeps_owners_sorted(counts, width, spare):
     assert (np.diff(docs.owner) >= 0).all()
 
 
-@given(count_matrices, st.integers(1, 3))
-def test_minibatches_hold_every_document_once(counts, n_devices):
+@given(count_matrices, st.integers(1, 3), st.sampled_from([2, 2000]))
+def test_minibatches_hold_every_document_once(counts, n_devices, n_topics):
     sparse, rows = csr_array(counts), np.arange(len(counts))
-    batches = Minibatches(sparse, rows[:, None] * 1.0, rows, 2, choose_layout(sparse), 0, n_devices)
-    every = [batches[index] for index in range(len(batches))]
-    found = np.vstack([unpacked(docs, counts.shape[1]) for docs in every])
+    plan = choose_plan(sparse, n_topics, n_devices)
+    batches = Minibatches(sparse, rows[:, None] * 1.0, rows, 2, plan, 0)
+    every = dict(enumerate(batches[index] for index in range(len(batches))))
+    blocks = [Documents(*block) for batch in every.values() for block in zip(*batch, strict=True)]
+    found = np.vstack([unpacked(docs, counts.shape[1]) for docs in blocks])
     assert sorted(batches.rows) == list(rows)
-    assert len(batches) % n_devices == 0
+    assert plan.n_blocks % n_devices == 0
+    assert {docs.scale for docs in blocks} == {len(blocks)}
     np.testing.assert_array_equal(found, counts[batches.rows])
-    np.testing.assert_array_equal(batches.collect([d.labels[:, 0] for d in every]), batches.rows)
+    labels = {index: batch.labels[..., 0] for index, batch in every.items()}
+    np.testing.assert_array_equal(batches.collect(labels), batches.rows)
+
+
+def test_more_topics_or_devices_cut_the_same_batch_into_more_blocks():
+    counts = csr_array(np.ones((8000, 64)))
+    plans = [choose_plan(counts, *sizes) for sizes in [(4, 1), (4, 4), (256, 1)]]
+    assert [plan.n_blocks for plan in plans] == [1, 4, 8]
+    assert {plan.n_blocks * plan.block.n_tiles for plan in plans} == {1024}
 
 
 def test_one_label_in_a_hundred_reaches_every_minibatch():
     counts = csr_array(np.ones((4000, 5)))
     labels = np.where(np.arange(4000) < 40, 1.0, np.nan)[:, None]
-    batches = Minibatches(counts, labels, np.arange(4000), 2, choose_layout(counts), 0)
+    batches = Minibatches(counts, labels, np.arange(4000), 2, choose_plan(counts, 2), 0)
     seen = [np.isfinite(batches[index].labels).sum() for index in range(len(batches))]
     assert min(seen) >= 1
     assert max(seen) - min(seen) <= 1

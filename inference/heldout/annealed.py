@@ -17,6 +17,7 @@ from jax.scipy.special import gammaln
 from jaxtyping import Array, Float
 
 from pczoo.inference.heldout.document import Document, Prior, Settings, log_beta
+from pczoo.inference.tiles import exact
 
 Chains = Float[Array, "chain topic"]
 
@@ -60,7 +61,7 @@ def estimate(document: Document, prior: Prior, key: Array, settings: Settings) -
         theta, stretch = jax.jvp(lambda z: _log_gamma_quantile(z, shape), (z,), (jnp.ones_like(z),))
         u = jnp.expm1(theta)
         # Without its linear part, which is in `slope`, the sum over words is safe in float32.
-        change = jnp.matmul(u.astype("f4"), shares.T.astype("f4"), precision="highest")
+        change = jnp.matmul(u.astype("f4"), shares.T.astype("f4"), precision=exact())
         change = jnp.maximum(change, -0.999999)
         bowl = ((jnp.log1p(change) - change) * document.counts.astype("f4")).sum(-1)
         return bowl + u @ slope + theta @ alpha + (jnp.log(stretch) + noise**2 / 2).sum(-1)

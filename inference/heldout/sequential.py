@@ -17,6 +17,7 @@ from jax.scipy.special import logsumexp
 from jaxtyping import Array, Float
 
 from pczoo.inference.heldout.document import Document, Prior, Settings, Vector, log_beta
+from pczoo.inference.tiles import exact
 
 N_RUNS = 16
 BLOCK = 8
@@ -73,7 +74,7 @@ def estimate(document: Document, prior: Prior, key: Array, settings: Settings) -
         def token(counts: Array, inputs: tuple[Any, ...]) -> tuple[Array, Array]:
             word, is_real, uniform = inputs
             urn = ahead[index] + counts
-            cumulative = jnp.matmul(running_sum, word * urn, precision="highest")
+            cumulative = jnp.matmul(running_sum, word * urn, precision=exact())
             topic = (cumulative[:-1] <= uniform * cumulative[-1]).sum(0, dtype=jnp.int32)
             drawn = jnp.take_along_axis(urn, topic[None], axis=0, mode="clip")[0]
             ratio = jnp.where(is_real, cumulative[-1] / drawn, 1.0)  # φ[z, w] / q(z)

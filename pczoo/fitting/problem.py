@@ -12,12 +12,14 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from pczoo.fitting.folds import Fold, make_folds
-from pczoo.inference.batches import Minibatches, choose_layout
+from pczoo.inference.batches import Minibatches, Plan, choose_plan
 from pczoo.inference.newton import Newton
+from pczoo.inference.objective import Objective, Params
+from pczoo.inference.online_em import SETTLING_STEPS
 from pczoo.inference.sharding import Devices
 from pczoo.inference.threads import thread_map
-from pczoo.inference.tiles import Layout, has_label, padded_vocabulary
-from pczoo.inference.trainer import Objective, Params, Run, get_trainer
+from pczoo.inference.tiles import has_label, padded_vocabulary, tiles_needed
+from pczoo.inference.trainer import Run, get_trainer
 from pczoo.models import Bernoulli, Head, Hyper
 
 Item = TypeVar("Item")
@@ -28,8 +30,10 @@ WARM_PREDICT_MODE = Newton(em_steps=2, max_steps=1, cg_steps=4, tolerance=0.01)
 WARM_TRAIN_MODE = Newton(em_steps=0, max_steps=3, cg_steps=6, tolerance=0.01)
 SCORING = Newton(em_steps=2, max_steps=10, cg_steps=8, tolerance=0.01)
 
-MAX_THREADED_CELLS = 5_000_000
-"""With larger topic matrices XLA uses every core by itself, and runs side by side waste memory."""
+MAX_THREADED_CELLS = 25_000_000
+"""With larger topic matrices, runs side by side would take too much memory."""
+SAMPLE_BATCHES = 48
+"""Starts are built, and held-out documents scored, from at most this many batches' worth."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,9 +87,9 @@ class Problem:
         return make_folds(self.labels, self.seed) if wanted else []
 
     @cached_property
-    def layout(self) -> Layout:
+    def plan(self) -> Plan:
         """The one compiled shape of every minibatch."""
-        return choose_layout(self.counts)
+        return choose_plan(self.counts, self.hyper.n_topics, self.devices.count)
 
     @property
     def work(self) -> int:
@@ -119,10 +123,21 @@ class Problem:
             self.labels,
             np.arange(self.counts.shape[0]) if rows is None else rows,
             self.hyper.n_topics,
-            self.layout,
+            self.plan,
             self.seed,
-            self.devices.count,
         )
+
+    def sample(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        """`rows`, or a bounded sample of them, in which rare labelled documents are all kept."""
+        n_blocks, block = self.plan
+        tiles = tiles_needed(self.counts, block.width).mean()
+        size = int(SAMPLE_BATCHES * n_blocks * min(block.n_docs, block.n_tiles / tiles))
+        if len(rows) <= size:
+            return rows
+        rows = np.random.default_rng(self.seed).permutation(rows)
+        known, blank = rows[self.labelled[rows]], rows[~self.labelled[rows]]
+        known = known[: max(size // 2, size - len(blank))]
+        return np.sort(np.concatenate([known, blank[: size - len(known)]]))
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Map over independent runs, side by side where that is safe and helps."""
@@ -145,12 +160,14 @@ class Problem:
         self, batches: Minibatches, topic_word: NDArray[np.float64], coef: NDArray[np.float64]
     ) -> Run:
         """A run of the trainer from these parameters."""
-        hyper = self.compiled_hyper(WARM_TRAIN_MODE if self.train_mode else WARM_PREDICT_MODE)
-        logits = np.zeros((hyper.n_topics, hyper.n_words), np.float32)
-        logits[:, : self.hyper.n_words] = np.log(topic_word)
+        solver = WARM_TRAIN_MODE if self.train_mode else WARM_PREDICT_MODE
+        hyper = self.compiled_hyper(solver)
+        cold = self.compiled_hyper(solver._replace(em_steps=SETTLING_STEPS))
+        logits = np.full((hyper.n_words, hyper.n_topics), -1e4, np.float32)
+        logits[: self.hyper.n_words] = np.log(topic_word.T)
         params = {"topic_logits": logits, "coef": coef.astype(np.float32)}
         trainer = get_trainer(self.objective, self.head, self.devices)
-        return Run(trainer, batches, params, hyper, self.seed)
+        return Run(trainer, batches, params, hyper, cold, self.seed)
 
     def compile(self) -> None:
         """Take one idle step, so that the trainer compiles while the starts are being built."""
@@ -161,5 +178,7 @@ class Problem:
 
     def unpack(self, params: Params) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The topics and label weights in a run's parameters."""
-        logits = params["topic_logits"][:, : self.hyper.n_words]
-        return softmax(logits.astype(np.float64), axis=1), params["coef"].astype(np.float64)
+        logits = params["topic_logits"][: self.hyper.n_words].T
+        return softmax(logits.astype(np.float64, order="C"), axis=1), params["coef"].astype(
+            np.float64
+        )

@@ -5,7 +5,7 @@ for as long as it took to reach its best. Choosing by predictions instead would 
 a start that predicts well, and would compare the starts and not the objectives.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -17,7 +17,9 @@ from pczoo.fitting.head_fit import Calibration, base_scores, calibrate
 from pczoo.fitting.problem import SCORING, Problem
 from pczoo.fitting.starts import Start, make_start
 from pczoo.inference.batches import Minibatches
-from pczoo.inference.trainer import Params, Run
+from pczoo.inference.objective import Params
+from pczoo.inference.tiles import has_label
+from pczoo.inference.trainer import Run
 
 Rates = tuple[float, float]
 
@@ -72,7 +74,7 @@ class Candidate:
 
     def __init__(self, problem: Problem, name: str, runs: list[Run]) -> None:
         self.problem, self.name, self.runs = problem, name, runs
-        self.held_out = [problem.batches(held) for _, held in problem.folds]
+        self.held_out = [problem.batches(problem.sample(held)) for _, held in problem.folds]
         self.scores: list[float] = []
         self.history: list[tuple[Any, ...]] = []
         self.best = Checkpoint(0, -np.inf, [run.params for run in runs], Calibration(), None)
@@ -86,7 +88,8 @@ class Candidate:
         objective = np.nan
         if epoch or not self.held_out:
             rate = float(epoch > 0)
-            objective = float(np.mean(self.problem.each(lambda run: _epoch(run, rate), self.runs)))
+            step = partial(_epoch, self.problem, rates=(rate, rate))
+            objective = float(np.mean(self.problem.each(step, self.runs)))
         now = Checkpoint(epoch, objective, [run.params for run in self.runs], Calibration(), None)
         if self.held_out:
             now = self._score_held_out(now)
@@ -119,7 +122,11 @@ class Candidate:
             errors = np.ma.masked_invalid(calibration.factor * scores + calibration.shift - labels)
             residual = np.sqrt((errors**2).mean(axis=0).filled(1.0))
             now = now._replace(calibration=calibration, residual=residual)
-        return now._replace(score=float(np.mean(others + label_factor)))
+        terms, known = others + label_factor, has_label(labels)
+        # A sample may favour labelled documents. Each kind counts as it does in the corpus.
+        share = problem.labelled.mean()
+        weights = np.where(known, share / max(known.sum(), 1), (1 - share) / max((~known).sum(), 1))
+        return now._replace(score=float(np.average(terms, weights=weights)))
 
     def recent_gain(self, patience: int) -> float:
         """How much the best score rose in the last `patience` epochs, or would at this pace."""
@@ -127,9 +134,8 @@ class Candidate:
         return (self.best.score - max(self.scores[:-span])) * patience / span
 
 
-def _epoch(run: Run, first_rate: float, last_rate: float | None = None) -> float:
-    value = run.epoch(first_rate, first_rate if last_rate is None else last_rate)
-    return value / len(run.batches.rows)
+def _epoch(problem: Problem, run: Run, rates: Rates) -> float:
+    return run.epoch(*rates, problem.deadline) / len(run.batches.rows)
 
 
 def _patience(problem: Problem) -> int:
@@ -178,9 +184,7 @@ def _final_run(problem: Problem, winner: Candidate, start: Start) -> tuple[Run, 
     if problem.train_mode and rates:
         # These runs are long and stop for want of gain, not for overfitting. So they go on from
         # where they are, to take in the held-out documents, and do not start again.
-        topic_word, coef = problem.unpack(winner.best.params[0])
-        batches = make_start(replace(problem, warm_topics=(topic_word,)), "warm").batches
-        return problem.run(batches, topic_word, coef), settling
+        return problem.run(problem.batches(), *problem.unpack(winner.best.params[0])), settling
     return problem.run(*make_start(problem, winner.name, like=start)), rates
 
 
@@ -204,19 +208,20 @@ def train(problem: Problem) -> Solution:
     if not problem.out_of_time:
         run, rates = _final_run(problem, winner, starts[winner.name, folds[0]])
         for epoch, rate in enumerate(rates, start=1):
-            history.append(("final", winner.name, epoch, _epoch(run, *rate), np.nan))
+            history.append(("final", winner.name, epoch, _epoch(problem, run, rate), np.nan))
             problem.tick(f"final run, epoch {epoch} of {len(rates)}")
-            if problem.out_of_time and epoch < len(rates):
+            if problem.out_of_time:
                 converged = False
                 break
         else:
             params = run.params if problem.folds or rates else params
 
     topic_word, coef = problem.unpack(params)
+    embedded = next(batches for batches in (run.batches, *winner.held_out) if batches.warm)
     return Solution(
         topic_word,
         coef,
-        run.batches.doc_topic().mean(axis=0),
+        embedded.doc_topic().mean(axis=0),
         problem.hyper.label_weight,
         winner.name,
         best.epoch,

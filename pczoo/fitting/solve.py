@@ -37,11 +37,14 @@ def label_term(head: Head, margin: bool, weight: float, coef: Matrix) -> LabelTe
 def labelled_embeddings(problem: Problem, solution: Solution, *, train_mode: bool) -> Matrix:
     """The MAP shares of the labelled documents."""
     rows = np.flatnonzero(problem.labelled)
-    counts = problem.counts if problem.labelled.all() else problem.counts[rows]
     term = label_term(problem.head, problem.margin, solution.label_weight, solution.coef)
-    hyper, labels = problem.hyper, problem.labels[rows]
-    extra = (term, labels) if train_mode else (None, None)
-    return embed_corpus(counts, solution.topic_word, hyper.alpha, hyper.solver, *extra)[0]
+    extra = (term, problem.labels[rows]) if train_mode else ()
+    return _embed(problem, solution.topic_word, rows, *extra)
+
+
+def _embed(problem: Problem, topic_word: Matrix, rows: NDArray[np.intp], *extra: Any) -> Matrix:
+    counts = problem.counts if len(rows) == len(problem.labels) else problem.counts[rows]
+    return embed_corpus(counts, topic_word, problem.hyper.alpha, problem.hyper.solver, *extra)[0]
 
 
 def label_loss(problem: Problem, doc_topic: Matrix, coef: Matrix) -> float:
@@ -54,29 +57,17 @@ def label_loss(problem: Problem, doc_topic: Matrix, coef: Matrix) -> float:
     return float(total / problem.head.count(labels).sum())
 
 
-def _frozen(problem: Problem, topic_word: Matrix) -> Solution:
-    doc_topic, _ = embed_corpus(problem.counts, topic_word, problem.hyper.alpha)
-    no_coef = np.zeros((0, len(topic_word)))
-    weight = problem.hyper.label_weight
-    return Solution(topic_word, no_coef, doc_topic.mean(axis=0), weight, "given", 0, True, [])
+def _within_budget(problem: Problem, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Work that cannot be interrupted takes a sample, if there is a deadline."""
+    return rows if np.isinf(problem.deadline) else problem.sample(rows)
 
 
-def solve(problem: Problem) -> Solution:
-    """Train the topics. If they saw no label, or the head is a margin, finish the head."""
-    frozen = problem.given_topics if problem.max_epochs == 0 else None
-    blind = problem.hyper.label_weight == 0 or frozen is not None
-    if frozen is not None:
-        solution = _frozen(problem, frozen)
-    else:
-        solution = train(problem.without_labels() if blind else problem)
-
-    head, labels = problem.head, problem.labels[problem.labelled]
-    needs_residual = isinstance(head, Normal) and solution.residual is None
-    if not head.n_outputs or not (blind or problem.margin or needs_residual):
-        return solution
-
-    doc_topic = labelled_embeddings(problem, solution, train_mode=False)
-    if blind:
+def _finish_head(
+    problem: Problem, solution: Solution, doc_topic: Matrix, labels: Matrix, *, fit: bool
+) -> Solution:
+    """Fit η or calibrate a margin, on predict-mode shares, and measure what is left over."""
+    head = problem.head
+    if fit:
         solution = replace(solution, coef=fit_tuned_coef(head, doc_topic, labels, problem.seed))
     elif problem.margin:
         scores, base = doc_topic @ solution.coef.T, base_scores(head, labels)
@@ -84,3 +75,28 @@ def solve(problem: Problem) -> Solution:
         solution = replace(solution, calibration=calibration)
     errors = doc_topic @ solution.calibration.of_coef(solution.coef).T - labels
     return replace(solution, residual=np.sqrt(np.nanmean(errors**2, axis=0)))
+
+
+def _solve_frozen(problem: Problem, topic_word: Matrix) -> Solution:
+    rows = _within_budget(problem, np.arange(len(problem.labels)))
+    doc_topic, known = _embed(problem, topic_word, rows), problem.labelled[rows]
+    no_coef = np.zeros((0, len(topic_word)))
+    weight = problem.hyper.label_weight
+    solution = Solution(topic_word, no_coef, doc_topic.mean(axis=0), weight, "given", 0, True, [])
+    if not problem.head.n_outputs:
+        return solution
+    return _finish_head(problem, solution, doc_topic[known], problem.labels[rows[known]], fit=True)
+
+
+def solve(problem: Problem) -> Solution:
+    """Train the topics. If they saw no label, or the head is a margin, finish the head."""
+    if problem.given_topics is not None and problem.max_epochs == 0:
+        return _solve_frozen(problem, problem.given_topics)
+    blind = problem.hyper.label_weight == 0
+    solution = train(problem.without_labels() if blind else problem)
+    needs_residual = isinstance(problem.head, Normal) and solution.residual is None
+    if not problem.head.n_outputs or not (blind or problem.margin or needs_residual):
+        return solution
+    rows = _within_budget(problem, np.flatnonzero(problem.labelled))
+    doc_topic = _embed(problem, solution.topic_word, rows)
+    return _finish_head(problem, solution, doc_topic, problem.labels[rows], fit=blind)

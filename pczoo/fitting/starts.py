@@ -17,29 +17,22 @@ from pczoo.models.shared import COEF_SCALE
 Matrix = NDArray[np.float64]
 
 MAX_GUESSES = 6
-MAX_SAMPLE = 50_000
-"""Contrast topics and first label weights are estimated from at most this many documents."""
 FLOOR = 1e-4
 """The mass that given topics spread evenly over the words, since a zero has no logit."""
 
 
 class Start(NamedTuple):
-    """Parameters to start from, and batches that hold the embeddings under them."""
+    """Parameters to start from, and batches that hold the embeddings under them, if known."""
 
     batches: Minibatches
     topic_word: NDArray[np.float64]
     coef: NDArray[np.float64]
 
 
-def _sample(problem: Problem, rows: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Positions in the shuffled `rows`, with labelled documents first."""
-    return np.argsort(~problem.labelled[rows], kind="stable")[:MAX_SAMPLE]
-
-
 def _noisy_unigrams(problem: Problem, rows: NDArray[np.intp]) -> list[Matrix]:
     """Topics for EM to begin at. Small problems have the worst local optima, and get several."""
     hyper, rng = problem.hyper, np.random.default_rng(problem.seed)
-    unigram = np.bincount(rows, minlength=problem.counts.shape[0]) * 1.0 @ problem.counts
+    unigram = problem.counts[rows].sum(axis=0, dtype=np.float64)
     n_guesses = int(np.clip(1e6 / problem.work, 1, MAX_GUESSES))
     # The first guess is near the unigram, which suits large vocabularies. Others are bolder.
     shapes = [10.0] + [1.0] * (n_guesses - 1)
@@ -60,7 +53,7 @@ def _plant(problem: Problem, rows: NDArray[np.intp]) -> tuple[Matrix, Matrix]:
 def make_start(
     problem: Problem, name: str, fold: int | None = None, like: Start | None = None
 ) -> Start:
-    """Build a start from the rows that a fold keeps, or from all.
+    """Build a start from the rows that a fold keeps, or from all. Too many rows are sampled.
 
     - "lda": topics fitted to the words by online EM. They have seen no label.
     - "contrast": the same, around frozen contrast topics.
@@ -71,12 +64,12 @@ def make_start(
     same start on fewer rows: that is quicker, and keeps the final run close to the validated one.
     """
     hyper, head = problem.hyper, problem.head
-    batches = problem.batches(None if fold is None else problem.folds[fold][0])
-    sample = _sample(problem, batches.rows)
-    labels = problem.labels[batches.rows[sample]]
+    rows = np.arange(problem.counts.shape[0]) if fold is None else problem.folds[fold][0]
+    batches = problem.batches(problem.sample(rows))
+    labels = problem.labels[batches.rows]
     planted = np.empty((0, hyper.n_words))
     if name == "contrast":
-        planted, labels = _plant(problem, batches.rows[sample])
+        planted, labels = _plant(problem, batches.rows)
     free = (np.arange(hyper.n_topics) >= len(planted)) & (name in ("lda", "contrast"))
 
     if name == "warm":
@@ -88,7 +81,7 @@ def make_start(
 
     def fit(guess: Matrix) -> tuple[Minibatches, Matrix, float]:
         own, topic_word = batches.fork(), np.vstack([planted, guess[len(planted) :]])
-        settings = (hyper.alpha, hyper.topic_prior, problem.seed)
+        settings = (hyper.alpha, hyper.topic_prior, problem.seed, problem.deadline)
         return own, *online_em(own, topic_word, free, *settings, nearly_fitted=like is not None)
 
     batches, topic_word, _ = max(map(fit, guesses), key=lambda result: result[2])
@@ -96,6 +89,8 @@ def make_start(
     if head.n_outputs:
         # Beside contrast topics the others have little to add, and on few documents add noise.
         prior_scale = COEF_SCALE * np.where(free & ~free.all(), 0.1, 1.0)
-        coef = fit_coef(head, batches.doc_topic()[sample], labels, prior_scale)
+        coef = fit_coef(head, batches.doc_topic(), labels, prior_scale)
     problem.tick(f"{name} start")
-    return Start(batches, topic_word, coef)
+    return Start(
+        batches if len(batches.rows) == len(rows) else problem.batches(rows), topic_word, coef
+    )

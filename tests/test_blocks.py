@@ -1,0 +1,73 @@
+"""A batch cut into blocks has the objective and the gradient of the whole."""
+
+import jax
+import numpy as np
+import numpyro
+import pytest
+import reference
+from scipy.sparse import csr_array
+
+import pczoo
+from pczoo.inference import batches
+from pczoo.inference.objective import evaluate, evaluate_blocks
+from pczoo.inference.tiles import Layout, pack, stack
+from pczoo.models import Bernoulli, Hyper, embed, parameters, pcslda, power_slda
+
+RNG = np.random.default_rng(0)
+COUNTS = csr_array(RNG.poisson(2, (10, 6)))
+LABELS = np.array([1, 0, np.nan, 1, 0, 0, 1, np.nan, 1, 1])[:, None]
+PARAMS = {"topic_logits": RNG.normal(size=(6, 3)), "coef": RNG.normal(size=(1, 3)), "pull": 0.5}
+
+
+def outside_the_plate(docs, head, hyper):
+    """Has a parameter and a plate of its own, reads φ directly, and scales documents by hand."""
+    topic_word, _ = parameters(head, hyper)
+    words, pull = docs.words(topic_word), numpyro.param("pull", 0.0)
+    doc_topic = numpyro.deterministic("doc_topic", embed(words, hyper))
+    numpyro.factor("by_hand", docs.scale * words.log_prob(doc_topic) @ docs.real)
+    with numpyro.plate("topics", 3):
+        numpyro.factor("spread", -(topic_word**2).sum(-1))
+    with docs.plate():
+        numpyro.factor("first_word", pull * doc_topic @ topic_word[:, 0])
+
+
+def own_topics(docs, head, hyper):
+    words = docs.words(jax.nn.softmax(numpyro.param("topic_logits", None).T))
+    with docs.plate():
+        doc_topic = numpyro.deterministic("doc_topic", embed(words, hyper))
+        numpyro.factor("words", words.log_prob(doc_topic))
+
+
+@pytest.mark.parametrize(
+    "objective", [pcslda.objective, power_slda.objective, outside_the_plate, own_topics]
+)
+def test_blocks_add_up_to_the_whole(objective):
+    def run(function, docs):
+        def value(params):
+            return function(objective, params, docs, Bernoulli(1), Hyper(3, 6, 0.4, 7.0, 0.3))
+
+        return jax.jit(jax.value_and_grad(value, has_aux=True))(PARAMS)
+
+    parts = np.split(np.arange(10), [3, 3, 9])  # uneven, and one is empty
+    blocks = [
+        pack(COUNTS, 3, LABELS, rows=rows, layout=Layout(8, 12, 4), scale=4) for rows in parts
+    ]
+    (found, report), gradient = run(evaluate_blocks, stack(blocks))
+    (expected, whole), expected_gradient = run(evaluate, pack(COUNTS, 3, LABELS))
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+    np.testing.assert_allclose(report.doc_topic[stack(blocks).real], whole.doc_topic, atol=1e-4)
+    assert not {"spread", "by_hand"} & set(report.factors)
+    for name in PARAMS:
+        np.testing.assert_allclose(gradient[name], expected_gradient[name], rtol=1e-3, atol=1e-3)
+
+
+def test_a_fit_in_blocks_finds_the_same_topics(monkeypatch):
+    _, counts, shares = reference.planted(2000)
+    y = shares[:, 0] > 0.3
+    whole = reference.quiet(init="lda").fit(counts, y)
+    monkeypatch.setattr(batches, "BLOCK_CELLS", 1)
+    assert batches.choose_plan(csr_array(counts), 4).n_blocks > 1
+    cut = reference.quiet(init="lda").fit(counts, y)
+    assert abs(cut.components_ - whole.components_).sum(axis=1).max() < 0.05
+    np.testing.assert_allclose(cut.topic_prevalence_, whole.topic_prevalence_, atol=0.01)
+    assert pczoo.compare({"": cut}, counts, y, method=[]).table["auc"].item() > 0.95
