@@ -14,7 +14,8 @@ from typing import Any
 
 BEGAN = time.perf_counter()
 N_TOPICS = 25
-SWEEPS = (50, 100, 200, 500, 1000)
+SWEEPS = (50, 100, 200, 500, 1000, 2000)
+PASSES = (5, 10, 20, 40, 80)
 
 Snapshots = Iterator[tuple[str, Any]]
 """A name for each stage, and a function that gives its topics and its scores of test documents."""
@@ -43,10 +44,15 @@ def _pczoo(X: Any, y: Any, seed: int, solver: str) -> Snapshots:
 def _scikit_learn(X: Any, seed: int) -> Snapshots:
     from sklearn.decomposition import LatentDirichletAllocation
 
+    # With the whole corpus as its batch and no decay, partial_fit is one pass of the default fit.
+    whole = {"batch_size": X.shape[0], "total_samples": X.shape[0], "learning_decay": 0}
     model = LatentDirichletAllocation(
-        N_TOPICS, doc_topic_prior=0.1, n_jobs=-1, random_state=seed
-    ).fit(X)
-    yield "", lambda test: (model.components_, None)
+        N_TOPICS, doc_topic_prior=0.1, n_jobs=-1, random_state=seed, **whole
+    )
+    for passes in range(1, PASSES[-1] + 1):
+        model.partial_fit(X)
+        if passes in PASSES:
+            yield f"{passes} passes", lambda test: (model.components_.copy(), None)
 
 
 def _tomotopy(X: Any, y: Any, seed: int, supervised: bool, eta: float) -> Snapshots:

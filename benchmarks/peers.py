@@ -10,6 +10,17 @@ import pandas as pd
 
 from benchmarks.contestants import CONTESTANTS
 
+AUC_NOISE, WORD_NOISE = 0.01, 0.005
+
+
+def plateau(stages: pd.DataFrame) -> pd.Series:
+    """The time of the first stage that comes within noise of the fit's best, for each score."""
+    near = {
+        "auc": stages["auc"] >= stages["auc"].max() - AUC_NOISE,
+        "word_nll": stages["word_nll"] <= stages["word_nll"].min() + WORD_NOISE,
+    }
+    return pd.Series({score: stages["seconds"][rows].min() for score, rows in near.items()})
+
 
 def main() -> None:
     """Run every fit first, from a small process, and only then score them all alike."""
@@ -52,10 +63,9 @@ def main() -> None:
         words = -pczoo.heldout_likelihood(topic_word, test, alpha=0.1, n_samples=64).per_token
         rows.append((name, stage, seconds, peak, roc_auc_score(test.labels, scores), words))
     table = pd.DataFrame(rows, columns=["fit", "stage", "seconds", "GiB", "auc", "word_nll"])
-    corpora.show(
-        "Whole fits, with import and compilation",
-        table.groupby(["fit", "stage"], sort=False).mean(),
-    )
+    means = table.groupby(["fit", "stage"], sort=False).mean()
+    corpora.show("Whole fits, with import and compilation", means)
+    corpora.show("Seconds until each score stops improving", means.groupby("fit").apply(plateau))
 
 
 if __name__ == "__main__":

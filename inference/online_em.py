@@ -49,7 +49,7 @@ def _update(
         terms = ratio[..., None] * doc_topic[docs.owner][:, None]
         fit = words.log_prob(doc_topic) + alpha * jnp.log(doc_topic).sum(-1)
         slope = slope.at[docs.word_ids].add(terms, mode="promise_in_bounds")
-        return slope, (doc_topic, fit @ docs.real)
+        return slope, (doc_topic, fit.sum(where=docs.real))
 
     slope, results = jax.lax.scan(add, jnp.zeros_like(probs), blocks)
     doc_topic, fit = results

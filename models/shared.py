@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from pczoo.inference.embedding import Solver
 from pczoo.inference.newton import Newton, Term
-from pczoo.inference.tiles import Words
+from pczoo.inference.tiles import Words, exact
 from pczoo.models.heads import Coef, Head, Shares
 
 Topics = Float[Array, "topic word"]
@@ -35,7 +35,7 @@ class Hyper:
         What finds the MAP embedding.
     real_words
         A mask for objectives, when `n_words` includes padding that lets vocabularies of about the
-        same size share a compiled program.
+        same size share a compiled program. The logits of padding must be hugely negative.
     """
 
     n_topics: int = field(metadata={"static": True})
@@ -51,7 +51,8 @@ def parameters(head: Head, hyper: Hyper) -> tuple[Topics, Coef]:
     """φ and η of an objective, as NumPyro params with their log priors as factors.
 
     Topics are logits, and their prior is the Dirichlet's density in that basis. NumPyro's
-    stick-breaking simplex loses too much precision over thousands of words.
+    stick-breaking simplex loses too much precision over thousands of words. The logits have a row
+    for each word, since that is how documents look them up.
     """
     logits = numpyro.param("topic_logits", jnp.zeros((hyper.n_words, hyper.n_topics)))
     coef = numpyro.param("coef", jnp.zeros((head.n_outputs, hyper.n_topics)))
@@ -90,7 +91,8 @@ def sample_coef(head: Head, hyper: Hyper) -> Coef:
 def sample_words(lengths: Any, topic_word: Topics, hyper: Hyper, counts: Any) -> Shares:
     """π ~ Dirichlet(α) and x ~ Multinomial(N, πφ), inside the plate of documents."""
     doc_topic = numpyro.sample("doc_topic", dist.Dirichlet(jnp.full(hyper.n_topics, hyper.alpha)))
+    word_probs = jnp.matmul(doc_topic, topic_word, precision=exact())
     # Thousands of float32 probabilities miss NumPyro's simplex check by rounding alone.
-    words = dist.MultinomialProbs(doc_topic @ topic_word, lengths, validate_args=False)
+    words = dist.MultinomialProbs(word_probs, lengths, validate_args=False)
     numpyro.sample("counts", words, obs=counts)
     return doc_topic

@@ -5,6 +5,7 @@ import numpy as np
 import numpyro
 import pytest
 import reference
+from numpyro.infer.util import log_density
 from scipy.sparse import csr_array
 
 import pczoo
@@ -59,6 +60,22 @@ def test_blocks_add_up_to_the_whole(objective):
     assert not {"spread", "by_hand"} & set(report.factors)
     for name in PARAMS:
         np.testing.assert_allclose(gradient[name], expected_gradient[name], rtol=1e-3, atol=1e-3)
+
+
+def test_an_accelerator_gets_whole_batches_and_full_precision(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert batches.choose_plan(csr_array(np.ones((8000, 64))), 256).n_blocks == 1
+
+    def value(params):
+        docs, settings = pack(COUNTS, 3, LABELS), (Bernoulli(1), Hyper(3, 6))
+        model = numpyro.handlers.seed(pcslda.model, 0)
+        generative = log_density(model, (COUNTS.sum(1), *settings, COUNTS.toarray()), {}, {})[0]
+        return generative + evaluate(power_slda.objective, params, docs, *settings)[0]
+
+    program = jax.jit(jax.value_and_grad(value)).lower(PARAMS).as_text()
+    products = [line for line in program.splitlines() if "dot_general" in line]
+    assert products
+    assert all("HIGHEST" in line for line in products)
 
 
 def test_a_fit_in_blocks_finds_the_same_topics(monkeypatch):

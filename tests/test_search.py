@@ -55,18 +55,25 @@ def test_mistakes_are_refused():
 def test_a_dask_cluster_gives_the_serial_result():
     from distributed import Client, LocalCluster
 
-    serial = small_search()
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2}
+    def work(n_jobs):
+        settings = {"n_topics": 4, "max_epochs": 3, "random_state": 0, "verbose": False}
+        names = ["LDA", "PC-sLDA"]
+        zoo = pczoo.fit_zoo(X[:500], Y[:500], models=names, n_jobs=n_jobs, **settings)
+        found = small_search(n_restarts=2, n_jobs=n_jobs)
+        return found.table.drop(columns="fit_seconds"), [found.best_model, *zoo.values()]
+
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with (
         LocalCluster(
-            n_workers=1, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, **settings
+            n_workers=2, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, **settings
         ) as cluster,
         Client(cluster) as client,
         parallel_config("dask"),
     ):
-        parallel = small_search(n_jobs=2)
-        assert all(client.run(lambda: "pczoo.searching" in __import__("sys").modules).values())
-    pd.testing.assert_frame_equal(
-        *(r.table.drop(columns="fit_seconds") for r in (serial, parallel))
-    )
-    np.testing.assert_array_equal(serial.best_model.components_, parallel.best_model.components_)
+        table, models = work(2)
+        assert any(client.run(lambda: "pczoo.searching" in __import__("sys").modules).values())
+    serial_table, serial_models = work(None)
+    pd.testing.assert_frame_equal(table, serial_table)
+    for model, serial in zip(models, serial_models, strict=True):
+        np.testing.assert_array_equal(model.components_, serial.components_)
+        np.testing.assert_array_equal(model.coef_, serial.coef_)

@@ -80,7 +80,8 @@ class Candidate:
         self.best = Checkpoint(0, -np.inf, [run.params for run in runs], Calibration(), None)
         self._rescales = problem.head.n_outputs and not (problem.train_mode or problem.margin)
         if self._rescales:
-            self._base = base_scores(problem.head, problem.labels)
+            rows = problem.sample(np.flatnonzero(problem.labelled))
+            self._base = base_scores(problem.head, problem.labels[rows])
 
     def advance(self) -> None:
         """Train for an epoch and score the result. The first call scores the start itself."""
