@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from pczoo.inference.tiles import Words
+from pczoo.inference.tiles import Words, exact
 
 Shares = Float[Array, "doc topic"]
 Term = Callable[[Shares], Float[Array, " doc"]]
@@ -48,7 +48,7 @@ def normalise(weights: Any) -> Any:
 
 
 def _dot(left: Shares, right: Shares) -> Float[Array, "doc 1"]:
-    return (left * right).sum(-1, keepdims=True)
+    return jnp.vecdot(left, right, precision=exact())[:, None]
 
 
 def em_step(words: Words, alpha: Any, doc_topic: Shares) -> Shares:

@@ -56,11 +56,11 @@ def parameters(head: Head, hyper: Hyper) -> tuple[Topics, Coef]:
     """
     logits = numpyro.param("topic_logits", jnp.zeros((hyper.n_words, hyper.n_topics)))
     coef = numpyro.param("coef", jnp.zeros((head.n_outputs, hyper.n_topics)))
-    log_probs = logits - jax.nn.logsumexp(logits, axis=0)  # log_softmax needs more memory
-    real = jnp.reshape(hyper.real_words, (-1, 1))
-    numpyro.factor("topic_prior", hyper.topic_prior * (real * log_probs).sum())
+    log_totals = jax.nn.logsumexp(logits, axis=0)
+    log_prior = (logits.sum(axis=1) - log_totals.sum()).sum(where=hyper.real_words)  # Σ log φ
+    numpyro.factor("topic_prior", hyper.topic_prior * log_prior)
     numpyro.factor("coef_prior", -0.5 * jnp.sum((coef / COEF_SCALE) ** 2))
-    return numpyro.deterministic("topic_word", jnp.exp(log_probs).T), coef
+    return numpyro.deterministic("topic_word", jnp.exp(logits - log_totals).T), coef
 
 
 def embed(words: Words, hyper: Hyper, label_term: Term | None = None) -> Shares:
