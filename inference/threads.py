@@ -17,12 +17,14 @@ TRACING = RLock()
 """Held while a NumPyro program runs in Python: all threads share one stack of effect handlers."""
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """``[function(item) for item in items]``, in threads."""
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], most: int = MAX_THREADS
+) -> list[Result]:
+    """``[function(item) for item in items]``, in at most `most` threads."""
     items = list(items)
-    if len(items) < 2:
+    if min(len(items), most) < 2:
         return [function(item) for item in items]
-    with ThreadPoolExecutor(min(len(items), cpu_count(), MAX_THREADS)) as pool:
+    with ThreadPoolExecutor(min(len(items), most, cpu_count(), MAX_THREADS)) as pool:
         return list(pool.map(function, items))
 
 

@@ -64,7 +64,7 @@ class TopicModel(FittedTopics):
     max_epochs : int
         With 0, given topics stay frozen and only a label head is fitted.
     max_time : float, optional
-        Seconds after which to finish the epoch under way and return the best model so far.
+        Seconds after which to stop training, and return the best model so far.
     n_devices : int
         How many JAX devices share each step, or -1 for all.
     verbose : bool

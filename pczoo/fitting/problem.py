@@ -30,8 +30,8 @@ WARM_PREDICT_MODE = Newton(em_steps=2, max_steps=1, cg_steps=4, tolerance=0.01)
 WARM_TRAIN_MODE = Newton(em_steps=0, max_steps=3, cg_steps=6, tolerance=0.01)
 SCORING = Newton(em_steps=2, max_steps=10, cg_steps=8, tolerance=0.01)
 
-MAX_THREADED_CELLS = 25_000_000
-"""With larger topic matrices, runs side by side would take too much memory."""
+MAX_THREADED_CELLS = 50_000_000
+"""Topics × words, summed over the runs that go side by side. This bounds their memory."""
 SAMPLE_BATCHES = 48
 """Starts are built, and held-out documents scored, from at most this many batches' worth."""
 
@@ -141,10 +141,9 @@ class Problem:
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Map over independent runs, side by side where that is safe and helps."""
-        large = self.hyper.n_topics * self.hyper.n_words > MAX_THREADED_CELLS
-        if large or self.devices.count > 1:  # devices must meet their collectives in one order
-            return [function(item) for item in items]
-        return thread_map(function, items)
+        most = MAX_THREADED_CELLS // (self.hyper.n_topics * self.hyper.n_words)
+        # Several devices must meet their collectives in one order.
+        return thread_map(function, items, most if self.devices.count == 1 else 1)
 
     def compiled_hyper(self, solver: Newton) -> Hyper:
         """The hyperparameters as the trainer takes them: padded, and with a warm-start solver."""
