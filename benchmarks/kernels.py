@@ -29,7 +29,7 @@ def seconds(function: Callable[[], Any], repeats: int = 5) -> float:
     return float(np.median(times))
 
 
-def epoch_seconds(model: pczoo.TopicModel, counts: csr_array, y: Any, repeats: int = 3) -> float:
+def epoch_seconds(model: pczoo.TopicModel, counts: csr_array, y: Any, repeats: int = 9) -> float:
     """The time of one pass of the trainer over all the documents."""
     target = Target.learn(y, counts.shape[0], "classification")
     problem = model._problem(counts, target, y, None, time.monotonic())

@@ -19,6 +19,8 @@ from pczoo.inference.sharding import Devices
 from pczoo.inference.tiles import Documents, stack
 
 STEPS_PER_CALL = 8
+QUICK_COMPILE = {"xla_backend_optimization_level": 2}
+"""On a CPU, compiles about 40% sooner and runs about 6% slower. That suits small problems."""
 
 Step = Callable[[Any, Documents, Any, Any], tuple[Any, Any]]
 """(state, batch, rate, settings) ↦ (state, result)."""
@@ -43,7 +45,9 @@ class Sweep:
             blank = jax.tree.map(lambda s: jnp.zeros((len(rates), *s.shape), s.dtype), shapes)
             return jax.lax.fori_loop(0, count, record, (state, blank))
 
-        self.steps, self.devices = jax.jit(steps, donate_argnums=0), devices
+        self.quick = jax.jit(steps, donate_argnums=0, compiler_options=QUICK_COMPILE)
+        self.optimised = jax.jit(steps, donate_argnums=0)
+        self.devices = devices
 
     def __call__(
         self,
@@ -55,6 +59,8 @@ class Sweep:
         deadline: float = np.inf,
     ) -> tuple[Any, dict[int, Any]]:
         """The last state, and the result of each batch that was reached before the deadline."""
+        small = batches.plan.n_blocks == 1 and jax.default_backend() == "cpu"
+        steps = self.quick if small else self.optimised
         logs: list[Any] = []
         for first in range(0, len(order), STEPS_PER_CALL):
             # The next batches are packed while the last call is still running.
@@ -65,7 +71,7 @@ class Sweep:
                 if time.monotonic() > deadline:
                     break
             own_rates = np.resize(rates[first:], STEPS_PER_CALL).astype(np.float32)
-            state, log = self.steps(state, docs, own_rates, settings, len(group))
+            state, log = steps(state, docs, own_rates, settings, len(group))
             logs.append(log)
         logs[-1] = jax.device_get(logs[-1])
         results = [

@@ -65,7 +65,7 @@ def test_the_seed_decides_the_result_and_nothing_else_recompiles(zoo, toy):
     np.testing.assert_array_equal(again.components_, zoo["PC-sLDA"].components_)
     np.testing.assert_array_equal(again.coef_, zoo["PC-sLDA"].coef_)
 
-    step = get_trainer(pcslda.objective, again.head, Devices()).sweep.steps
+    step = get_trainer(pcslda.objective, again.head, Devices()).sweep.quick
     compiled = step._cache_size()
     wider = np.pad(toy[0], ((0, 0), (0, 2)))[:450]
     other = quiet(label_weight=3, alpha=0.5, random_state=1).fit(wider, toy[1][:450])
