@@ -43,9 +43,8 @@ def choose_plan(counts: csr_array, n_topics: int, n_devices: int = 1) -> Plan:
     # Blocks are equally full, so each leaves room for the longest document: keep that room small.
     n_tiles = min(in_batch, ladder(max(largest // 2 + 1, 4 * tiles.max()), smallest=16))
     n_blocks = n_devices * -(-in_batch // (n_tiles * n_devices))
-    return Plan(
-        n_blocks, Layout(ladder(n_tiles / max(tiles.mean(), 1), smallest=8), n_tiles, width)
-    )
+    doc_slots = ladder(n_tiles / max(tiles.mean(), 1), smallest=8)
+    return Plan(n_blocks, Layout(doc_slots, n_tiles, width))
 
 
 def spread(rows: NDArray[np.intp], marked: NDArray[np.bool_], seed: int) -> NDArray[np.intp]:

@@ -24,7 +24,7 @@ def exact() -> str:
 
 
 class Layout(NamedTuple):
-    """The compiled shape of a batch: its document slots, its tiles, and the words in a tile."""
+    """The compiled shape of a block: its document slots, its tiles, and the words in a tile."""
 
     n_docs: int
     n_tiles: int
@@ -65,7 +65,7 @@ class Words(NamedTuple):
 
 
 class Documents(NamedTuple):
-    """A batch of documents, whose distinct words are cut into tiles of equal width.
+    """A block of documents, whose distinct words are cut into tiles of equal width.
 
     Attributes
     ----------
@@ -80,7 +80,7 @@ class Documents(NamedTuple):
     start : (documents, topics)
         Where the embedding's solver starts.
     scale : float
-        The number of batches that the corpus was cut into.
+        The number of such blocks that the corpus was cut into. A minibatch stacks one or more.
     """
 
     word_ids: Any
@@ -170,7 +170,7 @@ def pack(
 
 
 def stack(batches: list[Documents]) -> Documents:
-    """Batches of one layout, along a new first axis."""
+    """Documents of one layout, along a new first axis."""
     return Documents(*map(np.stack, zip(*batches, strict=True)))
 
 

@@ -25,6 +25,7 @@ Y = SHARES[:, 0] > 0.3
 def small_batches(monkeypatch):
     monkeypatch.setattr(batches, "MAX_DOCS", 32)
     monkeypatch.setattr(problems, "SAMPLE_BATCHES", 20)
+    monkeypatch.setattr(problems, "MIN_SAMPLE", 100)
 
 
 def problem_of(y):
@@ -42,6 +43,11 @@ def test_a_sample_keeps_rare_labels_and_leaves_room_for_the_rest():
         assert known >= min(n_labelled, len(sample) // 2)
         assert len(sample) - known >= min(len(Y) - n_labelled, len(sample) // 2)
         np.testing.assert_array_equal(problem.sample(rows[:400]), rows[:400])
+
+
+def test_a_sample_has_enough_documents_however_few_fit_a_batch(monkeypatch):
+    monkeypatch.setattr(problems, "MIN_SAMPLE", 5000)
+    assert len(problem_of(Y).sample(np.arange(len(Y)))) == 5000
 
 
 def test_a_fit_from_sampled_starts_finds_the_topics_and_scores_the_whole_objective():

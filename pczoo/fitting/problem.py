@@ -32,8 +32,8 @@ SCORING = Newton(em_steps=2, max_steps=10, cg_steps=8, tolerance=0.01)
 
 MAX_THREADED_CELLS = 50_000_000
 """Topics × words, summed over the runs that go side by side. This bounds their memory."""
-SAMPLE_BATCHES = 48
-"""Starts are built, and held-out documents scored, from at most this many batches' worth."""
+SAMPLE_BATCHES, MIN_SAMPLE = 48, 10_000
+"""A sample has this many batches' worth of documents or, if they are long, this many documents."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +132,7 @@ class Problem:
         n_blocks, block = self.plan
         tiles = tiles_needed(self.counts, block.width).mean()
         size = int(SAMPLE_BATCHES * n_blocks * min(block.n_docs, block.n_tiles / tiles))
+        size = max(size, MIN_SAMPLE)  # what the labels can tell depends on documents, not words
         if len(rows) <= size:
             return rows
         rows = np.random.default_rng(self.seed).permutation(rows)
@@ -162,6 +163,7 @@ class Problem:
         solver = WARM_TRAIN_MODE if self.train_mode else WARM_PREDICT_MODE
         hyper = self.compiled_hyper(solver)
         cold = self.compiled_hyper(solver._replace(em_steps=SETTLING_STEPS))
+        # Padding gets a probability of exactly zero, and so no gradient.
         logits = np.full((hyper.n_words, hyper.n_topics), -1e4, np.float32)
         logits[: self.hyper.n_words] = np.log(topic_word.T)
         params = {"topic_logits": logits, "coef": coef.astype(np.float32)}
@@ -178,6 +180,5 @@ class Problem:
     def unpack(self, params: Params) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The topics and label weights in a run's parameters."""
         logits = params["topic_logits"][: self.hyper.n_words].T
-        return softmax(logits.astype(np.float64, order="C"), axis=1), params["coef"].astype(
-            np.float64
-        )
+        topic_word = softmax(logits.astype(np.float64, order="C"), axis=1)
+        return topic_word, params["coef"].astype(np.float64)

@@ -91,6 +91,5 @@ def make_start(
         prior_scale = COEF_SCALE * np.where(free & ~free.all(), 0.1, 1.0)
         coef = fit_coef(head, batches.doc_topic(), labels, prior_scale)
     problem.tick(f"{name} start")
-    return Start(
-        batches if len(batches.rows) == len(rows) else problem.batches(rows), topic_word, coef
-    )
+    sampled = len(batches.rows) < len(rows)
+    return Start(problem.batches(rows) if sampled else batches, topic_word, coef)
