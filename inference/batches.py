@@ -14,7 +14,7 @@ from pczoo.inference.tiles import Documents, Layout, has_label, ladder, pack, st
 BATCHES_PER_EPOCH = 16
 MAX_DOCS, MAX_SLOTS = 1024, 2**17
 """About the most documents and word slots in a batch. A larger corpus gets more batches."""
-SLOTS_PER_WORD = 4
+SLOTS_PER_WORD = 2
 """Every step also pays for all of topics × words, so a large vocabulary raises those limits."""
 BLOCK_CELLS = 2**20
 """Word slots × topics that stay in a CPU's cache, where the solver runs about four times faster."""

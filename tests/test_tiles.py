@@ -52,6 +52,16 @@ def test_more_topics_or_devices_cut_the_same_batch_into_more_blocks():
     assert {plan.n_blocks * plan.block.n_tiles for plan in plans} == {1024}
 
 
+def test_only_a_vocabulary_larger_than_the_batch_enlarges_it():
+    def n_tiles(n_words):  # 100,000 documents of 10 words
+        words = np.arange(1_000_000) % n_words
+        counts = csr_array((np.ones(len(words)), words, np.arange(0, len(words) + 1, 10)))
+        plan = choose_plan(counts, 25)
+        return plan.n_blocks * plan.block.n_tiles
+
+    assert n_tiles(100) == n_tiles(10_000) < n_tiles(100_000)
+
+
 def test_one_label_in_a_hundred_reaches_every_minibatch():
     counts = csr_array(np.ones((4000, 5)))
     labels = np.where(np.arange(4000) < 40, 1.0, np.nan)[:, None]
