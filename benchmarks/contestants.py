@@ -72,7 +72,7 @@ def _tomotopy(X: Any, y: Any, seed: int, supervised: bool, eta: float) -> Snapsh
         sampler.add_doc(words, [float(label)]) if supervised else sampler.add_doc(words)
 
     def result(test: Any) -> tuple[Any, Any]:
-        from pczoo.outside import tomotopy_topics
+        from pczoo.data.outside import tomotopy_topics
 
         scores = None
         if supervised:

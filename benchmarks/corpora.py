@@ -1,11 +1,15 @@
 """The benchmark corpora, from a folder that holds them. docs/benchmarks.md says what they are."""
 
 from argparse import ArgumentParser
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array, load_npz
 
 import pczoo
 from pczoo import Corpus
@@ -27,15 +31,56 @@ def folder(data: Path, name: str) -> tuple[Corpus, Corpus]:
     return pczoo.read_folder(data / name, "train"), pczoo.read_folder(data / name, "test")
 
 
-def ratings(data: Path) -> tuple[Corpus, Corpus]:
-    """The movie reviews, with the critic's score as the label."""
+def movies(data: Path, label: str = "good") -> tuple[Corpus, Corpus]:
+    """The movie reviews, tested on their validation and test sets together."""
 
-    def rated(corpus: Corpus, split: str) -> Corpus:
-        scores = np.load(data / "movie_reviews" / f"rating_{split}.npy").ravel()
-        return replace(corpus, labels=pd.DataFrame({"rating": scores}))
+    def read(*splits: str) -> Corpus:
+        corpus = pczoo.read_folder(data / "movie_reviews", splits)
+        if label == "good":
+            return corpus
+        scores = [np.load(data / "movie_reviews" / f"rating_{split}.npy") for split in splits]
+        return replace(corpus, labels=pd.DataFrame({"rating": np.concatenate(scores).ravel()}))
 
-    train, test = folder(data, "movie_reviews")
-    return rated(train, "train"), rated(test, "test")
+    return read("train"), read("valid", "test")
+
+
+def texts(data: Path, name: str, label: str, most: int | None = None) -> tuple[Corpus, Corpus]:
+    """Distinct texts with their stop words, of which a random 30% is tested on."""
+    table = pd.read_csv(data / name / "data.csv.gz").drop_duplicates("text")
+    train, test = pczoo.read_texts(table, "text", label, stop_words=None).split(0.3)
+    if most is not None:
+        train = train.take(np.random.default_rng(0).permutation(len(train))[:most])
+    train = train.filter(min_docs=5)
+    return train, test.with_vocabulary(train.vocabulary)
+
+
+def counted(data: Path, name: str, labels: list[str], covariates: list[str] | None = None) -> Corpus:
+    """A corpus that comes as a matrix, with a table beside it."""
+    table = pd.read_csv(data / name / "data.csv.gz")
+    words = (data / name / "X_colnames.txt").read_text().splitlines()
+    return Corpus(
+        csr_array(load_npz(data / name / "X.npz")),
+        np.array(words, dtype=object),
+        table.index.astype(str).to_numpy(object),
+        table[labels],
+        table,
+        covariates=None if covariates is None else table[covariates],
+    )
+
+
+def cells(data: Path) -> tuple[Corpus, Corpus]:
+    """Sorted blood cells, over the genes that 100 training cells have."""
+    return counted(data, "pbmc_facs", ["celltype"]).split(0.3, min_docs=100)
+
+
+def microbiome(data: Path, name: str) -> Corpus:
+    """Reads of microbes. The tumours are grouped by patient."""
+    if name == "cirrhosis":
+        return pczoo.read_folder(data / name)
+    path = data / "microbiomes" / f"{name}.csv.gz"
+    if name == "tumours":
+        return pczoo.read_counts(path, "label", keep="patient").grouped("patient")
+    return pczoo.read_counts(path, "label")
 
 
 def reuters(data: Path) -> tuple[Corpus, Corpus]:
@@ -55,6 +100,28 @@ def hospital(data: Path) -> tuple[Corpus, Corpus]:
     split = corpus.metadata["split"].to_numpy()
     train = corpus.take(np.flatnonzero(split == "train")[::3]).filter(min_docs=20)
     return train, corpus.take(split == "test").with_vocabulary(train.vocabulary)
+
+
+class Task(NamedTuple):
+    """A corpus, the score that is reported for it, and the settings that it needs."""
+
+    load: Callable[[Path], tuple[Corpus, Corpus]]
+    score: str
+    settings: dict[str, Any]
+
+
+REAL = {"task": "regression"}
+TASKS = {
+    "movies": Task(movies, "auc", {}),
+    "rating": Task(partial(movies, label="rating"), "r2", REAL),
+    "newsgroups": Task(partial(folder, name="newsgroups"), "accuracy", {"n_topics": 50}),
+    "reuters": Task(reuters, "f1", {}),
+    "hospital": Task(hospital, "auc", {}),
+    "snippets": Task(partial(texts, name="search_snippets", label="label"), "accuracy", {}),
+    "indonesian": Task(partial(texts, name="indonesian_reviews", label="label"), "accuracy", {}),
+    "clothing": Task(partial(texts, name="clothing_reviews", label="rating", most=8000), "r2", REAL),
+    "cells": Task(cells, "accuracy", {"n_topics": 20}),
+}
 
 
 def few_labels(train: Corpus, share: float, seed: int) -> Corpus:

@@ -7,7 +7,7 @@ import pandas as pd
 
 import pczoo
 from benchmarks import corpora
-from pczoo.heldout import log_coefficient
+from pczoo.likelihood import log_coefficient
 
 
 def main() -> None:

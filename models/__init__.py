@@ -11,28 +11,46 @@ coef          η                          (outputs, topics)
 label_weight  λ                          scalar
 ============  =========================  ==========================
 
-The equations abbreviate  W(π) = Σ x log(πφ) + α Σ log π  and  L(π) = log p(y | π, η).
+The equations abbreviate  W(π) = log p(x | π) + α Σ log π  and  L(π) = log p(y | π, η). What they
+call words(π̂) is W(π̂) in the papers, and by default leaves each token out: see `word_terms`.
 """
 
-from pczoo.inference.tiles import Documents
+from pczoo.inference.documents import Documents, Words
+from pczoo.inference.embedders.base import Embedder, Embedding
+from pczoo.inference.program import held_fixed
+from pczoo.inference.word_model import Multinomial, WordModel
 from pczoo.models import bpslda, lda, medlda, pcslda, power_slda, slda
-from pczoo.models.heads import Bernoulli, Categorical, Head, Normal
+from pczoo.models.bursty import Bursty
+from pczoo.models.heads import Bernoulli, Categorical, Count, Head, Normal, Ordinal, Survival
 from pczoo.models.shared import Hyper, embed, embedding_prior, parameters
+from pczoo.models.word_terms import left_out, word_term
 
 __all__ = [
     "Bernoulli",
+    "Bursty",
     "Categorical",
+    "Count",
     "Documents",
+    "Embedder",
+    "Embedding",
     "Head",
     "Hyper",
+    "Multinomial",
     "Normal",
+    "Ordinal",
+    "Survival",
+    "WordModel",
+    "Words",
     "bpslda",
     "embed",
     "embedding_prior",
+    "held_fixed",
     "lda",
+    "left_out",
     "medlda",
     "parameters",
     "pcslda",
     "power_slda",
     "slda",
+    "word_term",
 ]

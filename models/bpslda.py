@@ -8,7 +8,7 @@ without a label teaches it nothing. The generative model is sLDA's.
 
 from numpyro import deterministic, factor
 
-from pczoo.inference.tiles import Documents
+from pczoo.inference.documents import Documents
 from pczoo.models import slda
 from pczoo.models.heads import Head
 from pczoo.models.shared import Hyper, embed, parameters

@@ -1,6 +1,6 @@
 """Latent Dirichlet allocation (Blei, Ng and Jordan, 2003).
 
-    maximise over φ    Σ_d W(π̂_d),    where π̂ = argmax W
+    maximise over φ    Σ_d words(π̂_d),    where π̂ = argmax W
 
 The topics never see a label. Given labels, the estimator then fits η on the frozen π̂, so the
 generative model includes that head.
@@ -8,10 +8,11 @@ generative model includes that head.
 
 from numpyro import deterministic, factor
 
-from pczoo.inference.tiles import Documents
+from pczoo.inference.documents import Documents
 from pczoo.models import slda
+from pczoo.models.word_terms import word_term
 from pczoo.models.heads import Head
-from pczoo.models.shared import Hyper, embed, embedding_prior, parameters
+from pczoo.models.shared import Hyper, embed, parameters
 
 model = slda.model
 
@@ -22,5 +23,4 @@ def objective(docs: Documents, head: Head, hyper: Hyper) -> None:
     words = docs.words(topic_word)
     with docs.plate():
         doc_topic = deterministic("doc_topic", embed(words, hyper))
-        factor("embedding", embedding_prior(doc_topic, hyper))
-        factor("words", words.log_prob(doc_topic))
+        factor("words", word_term(words, doc_topic, hyper))

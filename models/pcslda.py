@@ -4,23 +4,24 @@
 
 With a multiplier λ for the constraint, and the MAP in place of each integral over π:
 
-    maximise over φ, η    Σ_d W(π̂_d) + λ L(π̂_d),    where π̂ = argmax W
+    maximise over φ, η    Σ_d words(π̂_d) + λ L(π̂_d),    where π̂ = argmax W
 
 The embedding never sees the label, in training or after it, so the only way to meet the
 constraint is through topics that predict. λ = 0 is LDA.
 
-The generative model is sLDA's. Its λ copies of the label matter only when labels are observed,
-which is train mode, and for this model that is a diagnostic.
+The generative model is sLDA's, with one copy of the label: λ belongs to the training, and not to
+the model.
 """
 
 from numpyro import deterministic, factor
 
-from pczoo.inference.tiles import Documents
-from pczoo.models import power_slda
+from pczoo.inference.documents import Documents
+from pczoo.models import slda
+from pczoo.models.word_terms import word_term
 from pczoo.models.heads import Head
-from pczoo.models.shared import Hyper, embed, embedding_prior, parameters
+from pczoo.models.shared import Hyper, embed, parameters
 
-model = power_slda.model
+model = slda.model
 
 
 def objective(docs: Documents, head: Head, hyper: Hyper) -> None:
@@ -29,6 +30,5 @@ def objective(docs: Documents, head: Head, hyper: Hyper) -> None:
     words = docs.words(topic_word)
     with docs.plate():
         doc_topic = deterministic("doc_topic", embed(words, hyper))
-        factor("embedding", embedding_prior(doc_topic, hyper))
-        factor("words", words.log_prob(doc_topic))
+        factor("words", word_term(words, doc_topic, hyper))
         factor("labels", hyper.label_weight * head.log_prob(doc_topic, coef, docs.labels))

@@ -1,21 +1,21 @@
 """Power-sLDA (Zhang and Kjellström, 2014): sLDA with each label replicated λ times.
 
-    maximise over φ, η    Σ_d max_π W(π) + λ L(π)
+    maximise over φ, η    Σ_d words(π̂_d) + λ L(π̂_d),    where π̂ = argmax W + λ L
 
 λ = 1 is sLDA. A large λ bends π towards the label in training, where the label is known. The
 topics then need not learn to predict it, and in predict mode they often do not.
 """
 
-from typing import Any
-
 from numpyro import deterministic, factor, handlers, plate
 
-from pczoo.inference.tiles import Documents
-from pczoo.models.heads import Head, Shares
+from pczoo.inference.documents import Documents
+from pczoo.models.word_terms import word_term
+from pczoo.models.heads import Head
+from pczoo.inference.program import held_fixed
+from pczoo.inference.shapes import PerDoc, Shares, Tensor
 from pczoo.models.shared import (
     Hyper,
     embed,
-    embedding_prior,
     parameters,
     sample_coef,
     sample_topics,
@@ -23,7 +23,7 @@ from pczoo.models.shared import (
 )
 
 
-def model(lengths: Any, head: Head, hyper: Hyper, counts: Any = None, labels: Any = None) -> None:
+def model(lengths: Tensor, head: Head, hyper: Hyper, counts: Tensor | None = None, labels: Tensor | None = None) -> None:
     """sLDA's documents, each with λ identical copies of its label."""
     topic_word, coef = sample_topics(hyper), sample_coef(head, hyper)
     with plate("documents", len(lengths)):
@@ -37,11 +37,10 @@ def objective(docs: Documents, head: Head, hyper: Hyper) -> None:
     topic_word, coef = parameters(head, hyper)
     words = docs.words(topic_word)
 
-    def label_term(doc_topic: Shares) -> Any:
+    def label_term(doc_topic: Shares) -> PerDoc:
         return hyper.label_weight * head.log_prob(doc_topic, coef, docs.labels)
 
     with docs.plate():
-        doc_topic = deterministic("doc_topic", embed(words, hyper, label_term))
-        factor("embedding", embedding_prior(doc_topic, hyper))
-        factor("words", words.log_prob(doc_topic))
+        doc_topic = deterministic("doc_topic", held_fixed("map", embed(words, hyper, label_term)))
+        factor("words", word_term(words, doc_topic, hyper))
         factor("labels", label_term(doc_topic))

@@ -1,50 +1,68 @@
 """What the models have in common: hyperparameters, priors, the embedding and the word model."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
-from jaxtyping import Array, Float
 
-from pczoo.inference.embedding import Solver
-from pczoo.inference.newton import Newton, Term
-from pczoo.inference.tiles import Words, exact
-from pczoo.models.heads import Coef, Head, Shares
+from pczoo.inference.documents import Words
+from pczoo.inference.embedders.base import Embedder, Term
+from pczoo.inference.embedders.newton import Newton
+from pczoo.inference.shapes import Coef, PerDoc, Scalar, Shares, Tensor, Topics, product
+from pczoo.inference.word_model import MULTINOMIAL, WordModel
+from pczoo.models.heads.base import Head
+from pczoo.models.heads.likelihood import COEF_SCALE
 
-Topics = Float[Array, "topic word"]
 
-COEF_SCALE = 30.0
-"""Shares are small and vary little, so good weights are large. A unit prior would bury them."""
+class Seeds(NamedTuple):
+    """The word, the topic and the pseudo-count of each seed."""
+
+    words: Tensor
+    topics: Tensor
+    counts: Tensor
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Hyper:
-    """Hyperparameters. Only the two sizes are compiled in.
+    """Hyperparameters. Only the two sizes and the word term are compiled in.
 
     Attributes
     ----------
+    n_topics, n_words
+        K, and the size of the vocabulary.
     alpha, topic_prior
         Concentrations of the Dirichlet priors on each document's shares and on each topic.
+        α is a number, or has one for each topic.
     label_weight
         λ.
     solver
         What finds the MAP embedding.
     real_words
-        A mask for objectives, when `n_words` includes padding that lets vocabularies of about the
-        same size share a compiled program. The logits of padding must be hugely negative.
+        A mask, when `n_words` includes padding that lets vocabularies of about the same size share
+        a compiled program. The logits of padding are hugely negative. A variant gets no padding.
+    word_model, word_term
+        log p(x | π), and the name of what stands in for log p(x): see `word_term`.
+    training
+        Whether this run takes a step. It is traced, so test it with ``jnp.where``.
+    seeds
+        More pseudo-counts, for some words in some topics.
     """
 
     n_topics: int = field(metadata={"static": True})
     n_words: int = field(metadata={"static": True})
-    alpha: Any = 0.1
-    label_weight: Any = 1.0
-    topic_prior: Any = 0.1
-    solver: Solver = Newton()
-    real_words: Any = True
+    alpha: Scalar = 0.1
+    label_weight: Scalar = 1.0
+    topic_prior: Scalar = 0.1
+    solver: Embedder = Newton()
+    real_words: Scalar = True
+    word_model: WordModel = MULTINOMIAL
+    word_term: str = field(default="map", metadata={"static": True})
+    training: Scalar = False
+    seeds: Seeds | None = None
 
 
 def parameters(head: Head, hyper: Hyper) -> tuple[Topics, Coef]:
@@ -53,12 +71,25 @@ def parameters(head: Head, hyper: Hyper) -> tuple[Topics, Coef]:
     Topics are logits, and their prior is the Dirichlet's density in that basis. NumPyro's
     stick-breaking simplex loses too much precision over thousands of words. The logits have a row
     for each word, since that is how documents look them up.
+
+    Parameters
+    ----------
+    head : Head
+    hyper : Hyper
+
+    Returns
+    -------
+    topic_word : (topics, words)
+    coef : (outputs, topics)
     """
     logits = numpyro.param("topic_logits", jnp.zeros((hyper.n_words, hyper.n_topics)))
     coef = numpyro.param("coef", jnp.zeros((head.n_outputs, hyper.n_topics)))
     log_totals = jax.nn.logsumexp(logits, axis=0)
     log_prior = (logits.sum(axis=1) - log_totals.sum()).sum(where=hyper.real_words)  # Σ log φ
     numpyro.factor("topic_prior", hyper.topic_prior * log_prior)
+    if hyper.seeds is not None:
+        words, topics, counts = hyper.seeds
+        numpyro.factor("seeds", (counts * (logits[words, topics] - log_totals[topics])).sum())
     numpyro.factor("coef_prior", -0.5 * jnp.sum((coef / COEF_SCALE) ** 2))
     return numpyro.deterministic("topic_word", jnp.exp(logits - log_totals).T), coef
 
@@ -67,12 +98,33 @@ def embed(words: Words, hyper: Hyper, label_term: Term | None = None) -> Shares:
     """argmax W(π), which is predict mode, or argmax W(π) + label_term(π), which is train mode.
 
     Gradients pass through the result to everything that it depends on.
+
+    Parameters
+    ----------
+    words : Words
+    hyper : Hyper
+    label_term : callable, optional
+        From the shares to a value for each document. It must be concave.
+
+    Returns
+    -------
+    (documents, topics)
     """
     return hyper.solver(words, hyper.alpha, label_term).doc_topic
 
 
-def embedding_prior(doc_topic: Shares, hyper: Hyper) -> Float[Array, " doc"]:
-    """α Σ log π: Dirichlet(α) in the softmax basis, where it has a mode for every α > 0."""
+def embedding_prior(doc_topic: Shares, hyper: Hyper) -> PerDoc:
+    """α Σ log π: Dirichlet(α) in the softmax basis, where it has a mode for every α > 0.
+
+    Parameters
+    ----------
+    doc_topic : (documents, topics)
+    hyper : Hyper
+
+    Returns
+    -------
+    (documents,)
+    """
     return (hyper.alpha * jnp.log(doc_topic)).sum(-1)
 
 
@@ -88,11 +140,9 @@ def sample_coef(head: Head, hyper: Hyper) -> Coef:
     return numpyro.sample("coef", prior.to_event(2))
 
 
-def sample_words(lengths: Any, topic_word: Topics, hyper: Hyper, counts: Any) -> Shares:
-    """π ~ Dirichlet(α) and x ~ Multinomial(N, πφ), inside the plate of documents."""
+def sample_words(lengths: Tensor, topic_word: Topics, hyper: Hyper, counts: Tensor | None) -> Shares:
+    """π ~ Dirichlet(α) and x ~ the word model at πφ, inside the plate of documents."""
     doc_topic = numpyro.sample("doc_topic", dist.Dirichlet(jnp.full(hyper.n_topics, hyper.alpha)))
-    word_probs = jnp.matmul(doc_topic, topic_word, precision=exact())
-    # Thousands of float32 probabilities miss NumPyro's simplex check by rounding alone.
-    words = dist.MultinomialProbs(word_probs, lengths, validate_args=False)
+    words = hyper.word_model.distribution(product(doc_topic, topic_word), lengths)
     numpyro.sample("counts", words, obs=counts)
     return doc_topic

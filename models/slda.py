@@ -2,21 +2,21 @@
 
     π ~ Dirichlet(α)      x ~ Multinomial(N, πφ)      y ~ head(π · η)
 
-    maximise over φ, η    Σ_d max_π W(π) + L(π)
+    maximise over φ, η    Σ_d words(π̂_d) + L(π̂_d),    where π̂ = argmax W + L
 
 One label counts for little against hundreds of words, so the topics come out much like LDA's.
 """
 
-from typing import Any
-
 from numpyro import deterministic, factor, plate
 
-from pczoo.inference.tiles import Documents
-from pczoo.models.heads import Head, Shares
+from pczoo.inference.documents import Documents
+from pczoo.models.word_terms import word_term
+from pczoo.models.heads import Head
+from pczoo.inference.program import held_fixed
+from pczoo.inference.shapes import PerDoc, Shares, Tensor
 from pczoo.models.shared import (
     Hyper,
     embed,
-    embedding_prior,
     parameters,
     sample_coef,
     sample_topics,
@@ -24,7 +24,7 @@ from pczoo.models.shared import (
 )
 
 
-def model(lengths: Any, head: Head, hyper: Hyper, counts: Any = None, labels: Any = None) -> None:
+def model(lengths: Tensor, head: Head, hyper: Hyper, counts: Tensor | None = None, labels: Tensor | None = None) -> None:
     """Documents of the given lengths, and their labels."""
     topic_word, coef = sample_topics(hyper), sample_coef(head, hyper)
     with plate("documents", len(lengths)):
@@ -38,11 +38,10 @@ def objective(docs: Documents, head: Head, hyper: Hyper) -> None:
     topic_word, coef = parameters(head, hyper)
     words = docs.words(topic_word)
 
-    def label_term(doc_topic: Shares) -> Any:
+    def label_term(doc_topic: Shares) -> PerDoc:
         return head.log_prob(doc_topic, coef, docs.labels)
 
     with docs.plate():
-        doc_topic = deterministic("doc_topic", embed(words, hyper, label_term))
-        factor("embedding", embedding_prior(doc_topic, hyper))
-        factor("words", words.log_prob(doc_topic))
+        doc_topic = deterministic("doc_topic", held_fixed("map", embed(words, hyper, label_term)))
+        factor("words", word_term(words, doc_topic, hyper))
         factor("labels", label_term(doc_topic))

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from pczoo.corpus import Corpus
-from pczoo.validation import check_number
+from pczoo.data.corpus import Corpus
+from pczoo.arguments import check_number
 
 # The rows and the columns of the 3 × 3 grid that each template covers, and its probability.
 BAR_TEMPLATES = [

@@ -8,6 +8,9 @@ MAX_SHARE_CELLS = 500_000_000
 MAX_DENSE_CELLS = 100_000_000
 """Rows × columns of a wide table of counts in a file."""
 MAX_CLASSES = 2_000
+MAX_NGRAM = 10
+MAX_COVARIATES = 1_000
+"""Coded columns: one for a quantity, and one for each category."""
 MAX_TOKENS = 1e12
 """The tokens of one document."""
 

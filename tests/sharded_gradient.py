@@ -22,8 +22,8 @@ from scipy.sparse import csr_array
 
 import pczoo
 from pczoo.inference.objective import evaluate, evaluate_blocks
-from pczoo.inference.sharding import Devices
-from pczoo.inference.tiles import Layout, pack, stack
+from pczoo.inference.training.sharding import Devices
+from pczoo.inference.batching.tiles import Layout, pack, stack
 from pczoo.models import Bernoulli, Hyper, pcslda
 
 X, y = pczoo.datasets.toy_bars(200, random_state=0)

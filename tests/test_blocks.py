@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 import pczoo
 from pczoo.inference import batches
 from pczoo.inference.objective import evaluate, evaluate_blocks
-from pczoo.inference.tiles import Layout, pack, stack
+from pczoo.inference.batching.tiles import Layout, pack, stack
 from pczoo.models import Bernoulli, Hyper, embed, parameters, pcslda, power_slda
 
 RNG = np.random.default_rng(0)

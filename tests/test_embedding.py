@@ -9,9 +9,9 @@ from scipy.sparse import csr_array
 
 import pczoo
 from benchmarks.truth import dense_map
-from pczoo.inference.newton import Newton
-from pczoo.inference.tiles import pack
-from pczoo.inference.unrolled import Unrolled
+from pczoo.inference.embedders.newton import Newton
+from pczoo.inference.batching.tiles import pack
+from pczoo.inference.embedders.unrolled import Unrolled
 
 
 def corpus(n_topics, lengths, seed=0, n_words=300):

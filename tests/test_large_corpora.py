@@ -13,7 +13,7 @@ import pczoo
 from pczoo.fitting import problem as problems
 from pczoo.fitting.starts import make_start
 from pczoo.inference import batches
-from pczoo.inference.sweeps import STEPS_PER_CALL
+from pczoo.inference.training.sweeps import STEPS_PER_CALL
 from pczoo.labels import Target
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

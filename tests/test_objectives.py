@@ -11,7 +11,7 @@ from scipy.special import softmax
 from scipy.stats import dirichlet, multinomial, norm
 
 import pczoo
-from pczoo.inference.tiles import Layout, pack
+from pczoo.inference.batching.tiles import Layout, pack
 from pczoo.models import Bernoulli, Categorical, Hyper, Normal, lda, pcslda, power_slda, slda
 
 RNG = np.random.default_rng(0)

@@ -6,7 +6,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import pczoo
-from pczoo.readers import formats
+from pczoo.data.readers import formats
 
 CLEAN = 'id,body,liked\n007,"Great, great film",yes\n7,"dull\nfilm",no\n8,café,\n'
 

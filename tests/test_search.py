@@ -71,7 +71,7 @@ def test_a_dask_cluster_gives_the_serial_result():
         parallel_config("dask"),
     ):
         table, models = work(2)
-        assert any(client.run(lambda: "pczoo.searching" in __import__("sys").modules).values())
+        assert any(client.run(lambda: "pczoo.workflows.searching" in __import__("sys").modules).values())
     serial_table, serial_models = work(None)
     pd.testing.assert_frame_equal(table, serial_table)
     for model, serial in zip(models, serial_models, strict=True):

@@ -12,8 +12,8 @@ from sklearn.metrics import log_loss
 
 import pczoo
 from pczoo.inference import batches
-from pczoo.inference.sharding import Devices
-from pczoo.inference.trainer import get_trainer
+from pczoo.inference.training.sharding import Devices
+from pczoo.inference.training.trainer import get_trainer
 from pczoo.models import pcslda
 
 
@@ -121,7 +121,7 @@ def test_memory_mapped_counts_give_the_same_model_without_a_copy(zoo, toy, tmp_p
         np.save(tmp_path / name, getattr(sparse, name))
         parts.append(np.load(tmp_path / f"{name}.npy", mmap_mode="r"))
     mapped = csr_array(tuple(parts), shape=sparse.shape)
-    assert np.shares_memory(pczoo.validation.as_counts(mapped).data, parts[0])
+    assert np.shares_memory(pczoo.data.validation.as_counts(mapped).data, parts[0])
     monkeypatch.setattr(batches, "MAX_KEPT_SLOTS", 0)
     model = quiet(label_weight=100).fit(mapped, toy[1])
     np.testing.assert_array_equal(model.components_, zoo["PC-sLDA"].components_)

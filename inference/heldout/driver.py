@@ -1,26 +1,29 @@
 """Run an estimator over a corpus: pad and batch the documents, and combine the estimates."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from scipy.special import logsumexp
 
 from pczoo.inference.heldout import annealed, elbo, exact, importance, laplace, plugin, sequential
-from pczoo.inference.heldout.document import Document, Prior, Settings
+from pczoo.arrays import Indices, Matrix, Vector
+from pczoo.inference.bag import Bag
+from pczoo.inference.compiled import jitted
+from pczoo.inference.heldout.base import Prior, Settings
+from pczoo.inference.shapes import Tensor
+from pczoo.inference.word_model import WordModel
 from pczoo.inference.threads import thread_map
-from pczoo.inference.tiles import ladder
+from pczoo.inference.batching.tiles import ladder
 
-Estimator = Callable[[Document, Prior, Array, Settings], Array]
-Vector = NDArray[np.float64]
+Estimator = Callable[[Bag, Prior, Tensor, Settings], Tensor]
 
 BATCH_CELLS = (2**17, 2**26)
 """The work in one call, on a CPU and on an accelerator."""
+FEWEST_FOR_TAIL, NO_TAIL, ENDLESS_TAIL = 50, 1e-6, 100
+TAIL_DOUBT = 0.1
+"""About the standard error of an estimate of k."""
 
 
 class Method(NamedTuple):
@@ -32,6 +35,8 @@ class Method(NamedTuple):
         The default effort, or 0 if it is deterministic.
     rungs
         The smallest padded length of a document, and the ratio between lengths.
+    any_word_model
+        False for an estimator that rests on the multinomial's tokens having topics.
     """
 
     estimate: Estimator
@@ -39,16 +44,17 @@ class Method(NamedTuple):
     n_samples: int = 0
     walks_tokens: bool = False
     rungs: tuple[int, int] = (256, 4)
+    any_word_model: bool = True
 
 
 METHODS = {
     "plugin": Method(plugin.estimate, variants=("regression", "map")),
     "laplace": Method(laplace.estimate),
-    "elbo": Method(elbo.estimate),
+    "elbo": Method(elbo.estimate, any_word_model=False),
     "importance": Method(importance.estimate, variants=("dirichlet", "prior"), n_samples=1000),
-    "sequential": Method(sequential.estimate, n_samples=512, walks_tokens=True, rungs=(32, 8)),
-    "annealed": Method(annealed.estimate, n_samples=32, rungs=(256, 2)),
-    "exact": Method(exact.estimate, walks_tokens=True, rungs=(1, 2)),
+    "sequential": Method(sequential.estimate, n_samples=512, walks_tokens=True, rungs=(32, 8), any_word_model=False),
+    "annealed": Method(annealed.estimate, n_samples=32, rungs=(32, 2)),
+    "exact": Method(exact.estimate, walks_tokens=True, rungs=(1, 2), any_word_model=False),
 }
 
 
@@ -61,52 +67,62 @@ class Estimates(NamedTuple):
     pareto_k: Vector
 
 
-@partial(jax.jit, static_argnums=(0, 1))
 def _estimate_batch(
-    estimate: Estimator, settings: Settings, documents: Document, prior: Prior, seeds: Array
-) -> Array:
-    def one(pair: tuple[Document, Array]) -> Array:
-        return estimate(pair[0], prior, jax.random.key(pair[1]), settings)
+    estimate: Estimator, settings: Settings, bags: Bag, model: WordModel, prior: Prior, seeds: Tensor
+) -> Tensor:
+    def one(pair: tuple[Bag, Tensor]) -> Tensor:
+        return estimate(pair[0]._replace(model=model), prior, jax.random.key(pair[1]), settings)
 
     # On a CPU the batch is a loop. That is as fast, and batched LAPACK calls from two threads
     # can each wait for ever on XLA's thread pool.
     side_by_side = None if jax.default_backend() == "cpu" else len(seeds)
-    return jax.lax.map(one, (documents, seeds), batch_size=side_by_side)
+    return jax.lax.map(one, (bags, seeds), batch_size=side_by_side)
 
 
 def combine(log_estimates: Vector) -> tuple[float, float, float]:
     """The log of the mean of independent estimates, its standard error, and their effective size.
 
     The error is the jackknife's. Unlike the delta method's, it keeps growing when one estimate
-    outweighs all the others.
+    outweighs all the others. The logarithm of an unbiased estimate is low by half its variance,
+    which is added back.
     """
     n = len(log_estimates)
     if n == 1:
         return float(log_estimates[0]), np.nan, np.nan
     ranked = np.sort(log_estimates)
     weights = np.exp(ranked - ranked[-1])
-    without = np.append(np.log(weights.sum() - weights[:-1]), logsumexp(ranked[:-1]) - ranked[-1])
+    without = np.append(np.log(weights.sum() - weights[:-1]), np.logaddexp.reduce(ranked[:-1]) - ranked[-1])
     ess = weights.sum() ** 2 / (weights @ weights)
-    return ranked[-1] + np.log(weights.mean()), np.sqrt((n - 1) * without.var()), ess
+    bias = (1 / ess - 1 / n) / 2
+    return ranked[-1] + np.log(weights.mean()) + bias, np.sqrt((n - 1) * without.var()), ess
 
 
-def pareto_k(log_weights: Vector) -> float:
-    """The shape of the weights' tail. Above 0.7, the estimate and its error are unreliable."""
+def combine_smoothed(log_weights: Vector) -> tuple[float, float, float, float]:
+    """`combine` for importance weights, after Pareto smoothing, and then their tail's shape k.
+
+    Above k = 0.5 the weights have no variance, and the error falls more slowly than their spread
+    says. It is widened to the slower rate. Above 0.7, nothing about the estimate can be trusted.
+    """
     from arviz_stats.base import array_stats
 
-    if len(log_weights) < 50:
-        return np.nan
-    tail = np.sort(log_weights)[-int(min(len(log_weights) / 5, 3 * len(log_weights) ** 0.5)) :]
-    if np.ptp(tail) < 1e-6:
-        return -np.inf  # a perfect proposal: there is no tail to fit
-    if np.ptp(tail) > 100:
-        return np.inf  # the fit would underflow, and then report a healthy k
-    return float(array_stats.psislw(-log_weights)[1])  # ArviZ negates what it is given
+    n = len(log_weights)
+    if n < FEWEST_FOR_TAIL:
+        return *combine(log_weights), np.nan
+    n_tail = int(min(n / 5, 3 * n**0.5))
+    order = np.argsort(log_weights)
+    span = np.ptp(log_weights[order[-n_tail:]])
+    if not NO_TAIL < span < ENDLESS_TAIL:  # a perfect proposal, or one whose fit would underflow
+        return *combine(log_weights), -np.inf if span <= NO_TAIL else np.inf
+    smoothed, k = array_stats.psislw(-log_weights)  # ArviZ negates what it is given
+    middle = order[n // 2]  # it also normalises, and leaves all but the tail as they were
+    log_prob, _, ess = combine(smoothed + (log_weights[middle] - smoothed[middle]))
+    slower = n ** np.clip(k - 0.5 + TAIL_DOUBT, 0, 0.5)
+    return log_prob, combine(log_weights)[1] * slower, ess, float(k)
 
 
 def _entries(
     counts: csr_array, row: int, walk: bool, rng: np.random.Generator
-) -> tuple[NDArray[np.integer], Vector]:
+) -> tuple[Indices, Vector]:
     span = slice(counts.indptr[row], counts.indptr[row + 1])
     words, values = counts.indices[span], counts.data[span]
     if walk:
@@ -116,7 +132,13 @@ def _entries(
 
 
 def run(
-    name: str, settings: Settings, counts: csr_array, topic_word: Vector, alpha: Vector, seed: int
+    name: str,
+    settings: Settings,
+    counts: csr_array,
+    topic_word: Matrix,
+    alpha: Vector,
+    model: WordModel,
+    seed: int,
 ) -> Estimates:
     """Estimate every row, none of which may be empty or hold a word of probability zero."""
     method, n_topics = METHODS[name], len(topic_word)
@@ -134,26 +156,27 @@ def run(
             else max(1, int(BATCH_CELLS[jax.default_backend() != "cpu"] / cost))
         )
 
-    def draw(rows: NDArray[np.intp]) -> Vector:
+    def draw(rows: Indices) -> Vector:
         length = int(padded[rows[0]])
-        documents = Document(
+        bags = Bag(
             np.ones((batch_size(length), length, n_topics)), np.zeros((batch_size(length), length))
         )
-        documents.counts[:, 0] = 1  # unused slots hold one harmless token
+        bags.counts[:, 0] = 1  # unused slots hold one harmless token
         seeds = np.zeros(batch_size(length), np.int64)
         for slot, row in enumerate(rows):
             rng = np.random.default_rng([seed, row])
             words, values = _entries(counts, row, method.walks_tokens, rng)
-            documents.probs[slot, : len(words)] = word_topic[words]
-            documents.counts[slot, : len(words)] = values
+            bags.probs[slot, : len(words)] = word_topic[words]
+            bags.counts[slot, : len(words)] = values
             seeds[slot] = rng.integers(2**62)
         with jax.enable_x64(True):
-            found = _estimate_batch(method.estimate, settings, documents, prior, seeds)
+            compiled = jitted(n_topics, _estimate_batch, method.estimate, settings, sizes=length)
+            found = compiled(bags, model, prior, seeds)
         return np.asarray(found)[: len(rows)]
 
-    def estimate(rows: NDArray[np.intp]) -> None:
+    def estimate(rows: Indices) -> None:
         for row, values in zip(rows, draw(rows), strict=True):
-            results[:, row] = *combine(values), pareto_k(values) if name == "importance" else np.nan
+            results[:, row] = combine_smoothed(values) if name == "importance" else (*combine(values), np.nan)
 
     batches = []
     for length in np.unique(padded):

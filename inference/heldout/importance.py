@@ -6,30 +6,32 @@ K grows. Pareto k says when.
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
 
-from pczoo.inference.heldout.document import Document, Prior, Settings, Vector, log_dirichlet
+from pczoo.inference.bag import Bag
+from pczoo.inference.heldout.base import Prior, Settings, log_dirichlet
+from pczoo.inference.shapes import PerTopic, Tensor
 
 SHARPNESS, MIXTURE = (1.0, 0.3, 0.0), (0.7, 0.2, 0.1)
 """Some draws come from a broader Dirichlet, and some from the prior. The matched one alone is too
 thin at the simplex's edges, where its weights have no bound."""
 
 
-def matched_dirichlet(document: Document, alpha: Vector) -> Vector:
+def matched_dirichlet(bag: Bag, alpha: PerTopic) -> PerTopic:
     """α plus the expected topic counts, thinned until the total variance is Laplace's."""
-    mode = document.mode(alpha)
-    n_tokens = document.counts.sum()
-    covariance = jnp.linalg.inv(document.curvature(mode, alpha))
+    mode = bag.mode(alpha)
+    counts = bag.effective_counts(mode)
+    n_tokens = counts.sum()
+    covariance = jnp.linalg.inv(bag.curvature(mode, alpha))
     variance = mode**2 @ (jnp.diag(covariance) - 1 / (n_tokens + alpha.sum()))
     precision = mode @ (1 - mode) / jnp.maximum(variance, 1e-300)
     kept = jnp.clip((precision - alpha.sum()) / n_tokens, 0, 1)
-    return alpha + kept * document.counts @ document.responsibilities(mode)
+    return alpha + kept * counts @ bag.responsibilities(mode)
 
 
-def estimate(document: Document, prior: Prior, key: Array, settings: Settings) -> Array:
+def estimate(bag: Bag, prior: Prior, key: Tensor, settings: Settings) -> Tensor:
     """The log weight of each draw from the "dirichlet" or the "prior" proposal."""
     alpha = prior.alpha
-    matched = alpha if settings.variant == "prior" else matched_dirichlet(document, alpha)
+    matched = alpha if settings.variant == "prior" else matched_dirichlet(bag, alpha)
     components = alpha + jnp.array(SHARPNESS)[:, None] * (matched - alpha)
     log_mixture = jnp.log(jnp.array(MIXTURE))
     choice_key, key = jax.random.split(key)
@@ -37,4 +39,4 @@ def estimate(document: Document, prior: Prior, key: Array, settings: Settings) -
     log_shares = jax.nn.log_softmax(jax.random.loggamma(key, components[chosen]))
     densities = jax.vmap(log_dirichlet, (None, 0), 1)(log_shares, components)
     ratio = log_dirichlet(log_shares, alpha) - jax.nn.logsumexp(densities + log_mixture, axis=1)
-    return document.log_prob(jnp.exp(log_shares)) + ratio
+    return bag.log_prob(jnp.exp(log_shares)) + ratio

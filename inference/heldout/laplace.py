@@ -8,17 +8,17 @@ costs a fixed error, which is large when α is small.
 """
 
 import jax.numpy as jnp
-from jaxtyping import Array
 
-from pczoo.inference.heldout.document import Document, Prior, Settings, log_dirichlet
+from pczoo.inference.bag import Bag
+from pczoo.inference.heldout.base import Prior, Settings, log_dirichlet
+from pczoo.inference.shapes import PerTopic, Tensor
 
 
-def estimate(document: Document, prior: Prior, key: Array, settings: Settings) -> Array:
+def estimate(bag: Bag, prior: Prior, key: Tensor, settings: Settings) -> Tensor:
     """The Gaussian integral at the MAP."""
     alpha = prior.alpha
-    mode = document.mode(alpha)
-    height = document.log_prob(mode) + log_dirichlet(jnp.log(mode), alpha) + jnp.log(mode).sum()
-    _, log_determinant = jnp.linalg.slogdet(document.curvature(mode, alpha))
-    mass = document.counts.sum() + alpha.sum()
-    width = (len(alpha) - 1) * jnp.log(2 * jnp.pi) - log_determinant + jnp.log(mass)
+    mode = bag.mode(alpha)
+    height = bag.log_prob(mode) + log_dirichlet(jnp.log(mode), alpha) + jnp.log(mode).sum()
+    _, log_determinant = jnp.linalg.slogdet(bag.curvature(mode, alpha))
+    width = (len(alpha) - 1) * jnp.log(2 * jnp.pi) - log_determinant + jnp.log(bag.mass(mode, alpha))
     return (height + width / 2)[None]

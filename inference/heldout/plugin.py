@@ -9,19 +9,20 @@ A density is not a probability, so this is no bound, and it can exceed the truth
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array
 
-from pczoo.inference.heldout.document import Document, Prior, Settings, Vector, log_dirichlet
+from pczoo.inference.bag import Bag
+from pczoo.inference.heldout.base import Prior, Settings, log_dirichlet
+from pczoo.inference.shapes import PerTopic, Tensor
 
 N_STEPS = 1000
 
 
-def regress(document: Document, gram: Array) -> Vector:
+def regress(bag: Bag, gram: Tensor) -> PerTopic:
     """argmin ‖x / N − πφ‖² over the simplex, by accelerated projected gradient."""
-    overlap = document.counts @ document.probs / document.counts.sum()
+    overlap = bag.counts @ bag.probs / bag.counts.sum()
     step_size = 1 / gram.sum(-1).max()
 
-    def step(count: Array, state: tuple[Vector, Vector]) -> tuple[Vector, Vector]:
+    def step(count: Tensor, state: tuple[PerTopic, PerTopic]) -> tuple[PerTopic, PerTopic]:
         shares, ahead = state
         moved = optax.projections.projection_simplex(ahead - step_size * (gram @ ahead - overlap))
         return moved, moved + count / (count + 3) * (moved - shares)
@@ -30,11 +31,11 @@ def regress(document: Document, gram: Array) -> Vector:
     return jax.lax.fori_loop(0, N_STEPS, step, (uniform, uniform))[0]
 
 
-def estimate(document: Document, prior: Prior, key: Array, settings: Settings) -> Array:
+def estimate(bag: Bag, prior: Prior, key: Tensor, settings: Settings) -> Tensor:
     """The plug-in at the "regression" or at the "map"."""
     if settings.variant == "map":
-        shares = document.mode(prior.alpha)
+        shares = bag.mode(prior.alpha)
     else:
-        pseudo_counts = document.counts.sum() * regress(document, prior.gram) + prior.alpha
+        pseudo_counts = bag.counts.sum() * regress(bag, prior.gram) + prior.alpha
         shares = pseudo_counts / pseudo_counts.sum()
-    return (document.log_prob(shares) + log_dirichlet(jnp.log(shares), prior.alpha))[None]
+    return (bag.log_prob(shares) + log_dirichlet(jnp.log(shares), prior.alpha))[None]

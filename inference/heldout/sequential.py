@@ -14,10 +14,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import logsumexp
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from pczoo.inference.heldout.document import Document, Prior, Settings, Vector, log_beta
-from pczoo.inference.tiles import exact
+from pczoo.inference.bag import Bag
+from pczoo.inference.heldout.base import Prior, Settings, log_beta
+from pczoo.inference.shapes import PerTopic, Tensor
+from pczoo.inference.shapes import full_precision
 
 N_RUNS = 16
 BLOCK = 8
@@ -27,21 +29,21 @@ LONG = 256
 """Documents of more tokens get four times the particles, because the variance grows with them."""
 
 
-def _look_ahead(document: Document, alpha: Vector) -> Float[Array, "block topic"]:
+def _look_ahead(bag: Bag, alpha: PerTopic) -> Float[Tensor, "block topic"]:
     """r for each block, from collapsed mean-field responsibilities."""
 
-    def step(_: Array, shares: Array) -> Array:
+    def step(_: Tensor, shares: Tensor) -> Tensor:
         others = jnp.maximum(shares.sum(0) - shares, 0)
-        return document.counts[:, None] * document.responsibilities(alpha + others)
+        return bag.counts[:, None] * bag.responsibilities(alpha + others)
 
-    shares = jax.lax.fori_loop(0, MEAN_FIELD_STEPS, step, jnp.zeros_like(document.probs))
+    shares = jax.lax.fori_loop(0, MEAN_FIELD_STEPS, step, jnp.zeros_like(bag.probs))
     by_block = shares.reshape(-1, BLOCK, len(alpha)).sum(1)
     # Mean-field counts are overconfident, the more so the sparser the prior.
     trust = jnp.minimum(jnp.sqrt(alpha.mean()) / 3, 0.6)
     return trust * jnp.maximum(by_block.sum(0) - by_block.cumsum(0), 0)
 
 
-def _resample(log_weights: Float[Array, "run particle"], key: Array) -> tuple[Array, Array]:
+def _resample(log_weights: Float[Tensor, "run particle"], key: Tensor) -> tuple[Tensor, Tensor]:
     """Systematic resampling in the runs whose effective size has halved: parents, new weights."""
     n_runs, size = log_weights.shape
     total = logsumexp(log_weights, axis=1, keepdims=True)
@@ -54,27 +56,27 @@ def _resample(log_weights: Float[Array, "run particle"], key: Array) -> tuple[Ar
     return parents.ravel(), jnp.where(depleted, total - jnp.log(size), log_weights).ravel()
 
 
-def estimate(document: Document, prior: Prior, key: Array, settings: Settings) -> Array:
+def estimate(bag: Bag, prior: Prior, key: Tensor, settings: Settings) -> Tensor:
     """One estimate from each run. Particles are float32, and their weights float64."""
     n_topics, size = len(prior.alpha), max(settings.n_samples // N_RUNS, 1)
-    size *= 4 if len(document.counts) > LONG else 1
-    peaks = document.probs.max(-1)
-    probs = (document.probs / peaks[:, None]).astype(jnp.float32).reshape(-1, BLOCK, n_topics, 1)
-    real = (document.counts > 0).reshape(-1, BLOCK)
-    ahead = (prior.alpha + _look_ahead(document, prior.alpha)).astype(jnp.float32)[..., None]
+    size *= 4 if len(bag.counts) > LONG else 1
+    peaks = bag.probs.max(-1)
+    probs = (bag.probs / peaks[:, None]).astype(jnp.float32).reshape(-1, BLOCK, n_topics, 1)
+    real = (bag.counts > 0).reshape(-1, BLOCK)
+    ahead = (prior.alpha + _look_ahead(bag, prior.alpha)).astype(jnp.float32)[..., None]
     running_sum = jnp.tri(n_topics, dtype=jnp.float32)
     topics = jnp.arange(n_topics, dtype=jnp.int32)[:, None]
 
-    def block(index: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def block(index: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         counts, log_weights, potential = state  # counts are (topics, particles)
         draw_key, resample_key = jax.random.split(jax.random.fold_in(key, index))
         parents, log_weights = _resample(log_weights.reshape(N_RUNS, size), resample_key)
         counts, potential = counts[:, parents], potential[parents]
 
-        def token(counts: Array, inputs: tuple[Any, ...]) -> tuple[Array, Array]:
+        def token(counts: Tensor, inputs: tuple[Any, ...]) -> tuple[Tensor, Tensor]:
             word, is_real, uniform = inputs
             urn = ahead[index] + counts
-            cumulative = jnp.matmul(running_sum, word * urn, precision=exact())
+            cumulative = jnp.matmul(running_sum, word * urn, precision=full_precision())
             topic = (cumulative[:-1] <= uniform * cumulative[-1]).sum(0, dtype=jnp.int32)
             drawn = jnp.take_along_axis(urn, topic[None], axis=0, mode="clip")[0]
             ratio = jnp.where(is_real, cumulative[-1] / drawn, 1.0)  # φ[z, w] / q(z)
@@ -91,4 +93,4 @@ def estimate(document: Document, prior: Prior, key: Array, settings: Settings) -
     counts, log_weights, potential = jax.lax.fori_loop(0, real.any(1).sum(), block, state)
     log_weights += log_beta(prior.alpha[:, None] + counts, axis=0) - potential
     runs = logsumexp(log_weights.reshape(N_RUNS, size), axis=1) - jnp.log(size)
-    return runs - log_beta(prior.alpha) + document.counts @ jnp.log(peaks)
+    return runs - log_beta(prior.alpha) + bag.counts @ jnp.log(peaks)

@@ -11,11 +11,11 @@ import pandas as pd
 
 import pczoo
 from pczoo.cli import inputs
-from pczoo.corpus import Corpus
-from pczoo.files import csv_text, write_text
+from pczoo.data.corpus import Corpus
+from pczoo.data.files import csv_text, write_text
 from pczoo.fitted import FittedTopics
 from pczoo.labels import Target
-from pczoo.splitting import marked_as_test
+from pczoo.data.splitting import marked_as_test
 
 
 def _say(*parts: Any) -> None:
@@ -40,7 +40,7 @@ def _target(train: Corpus, task: str, names: list[str]) -> Target | None:
     if target is None and names != ["LDA"]:
         raise ValueError("There are no labels to train on. Name their column with --label.")
     if target is not None and target.kind != "regression":
-        _say(f"Labels: {target.kind}, with classes {pczoo.corpus.examples(target.classes, 20)}")
+        _say(f"Labels: {target.kind}, with classes {pczoo.data.corpus.examples(target.classes, 20)}")
     return target
 
 

@@ -5,11 +5,11 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
-from pczoo.corpus import Corpus
+from pczoo.data.corpus import Corpus
 from pczoo.fitted import FittedTopics
-from pczoo.readers import read_counts, read_events, read_folder, read_texts
-from pczoo.readers.table import listed
-from pczoo.validation import check_choice
+from pczoo.data.readers import read_counts, read_events, read_folder, read_texts
+from pczoo.data.readers.table import listed
+from pczoo.data.validation import check_choice
 from pczoo.zoo import ZOO
 
 NAMES = {name: name for name in ZOO} | {"counts": "Linear (counts)", "tfidf": "Linear (TF-IDF)"}

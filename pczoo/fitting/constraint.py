@@ -6,30 +6,47 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 
-from pczoo.fitting.head_fit import Calibration, base_scores
+from pczoo.arrays import Matrix
+from pczoo.fitting.calibrating import measured, trained_log_prob
 from pczoo.fitting.problem import Problem
-from pczoo.fitting.selection import Solution
-from pczoo.fitting.solve import label_loss, labelled_embeddings, solve
+from pczoo.fitting.solution import Solution
+from pczoo.fitting.solve import solve
+from pczoo.learned.fit import Fit
 
 JUST_MET = 0.85
 """A loss between this part of ε and ε itself ends the search."""
 STRIDE = 8.0
 MAX_STRIDES = 4
 NARROWEST_BRACKET = 1.1
+RELAXED = 0.99
+"""The part of ε that a relaxed solution's loss is brought to."""
 
 
 class Trial(NamedTuple):
-    """A solution and its training loss."""
+    """A solution, its labelled documents' raw scores in the mode that it trains in, and their loss."""
 
     solution: Solution
+    scores: Matrix
     loss: float
+
+
+def _loss(problem: Problem, fit: Fit, scores: Matrix) -> float:
+    """The loss that the objective weighs, for an average label."""
+    head = problem.head
+    labels, covariates = problem.data.labels[problem.labelled], problem.data.covariates[problem.labelled]
+    if problem.program.margin:
+        total = head.given(fit.params).hinge_of_scores(scores, labels).sum()
+    else:
+        total = -trained_log_prob(head, fit.calibration, scores, labels, covariates).sum()
+    return float(total / head.count(labels).sum())
 
 
 def _trial(problem: Problem, weight: float) -> Trial:
     problem.tick(f"trying label_weight={weight:.3g}")
     solution = solve(problem.with_weight(weight))
-    doc_topic = labelled_embeddings(problem, solution, train_mode=problem.train_mode)
-    return Trial(solution, label_loss(problem, doc_topic, solution.coef))
+    data = problem.data.take(np.flatnonzero(problem.labelled))
+    scores = solution.fit.answer(data, seeing=problem.program.train_mode).scores
+    return Trial(solution, scores, _loss(problem, solution.fit, scores))
 
 
 def _search(problem: Problem, bound: float) -> list[Trial]:
@@ -51,22 +68,25 @@ def _search(problem: Problem, bound: float) -> list[Trial]:
     return trials
 
 
-def _relax(problem: Problem, solution: Solution, bound: float) -> Solution:
+def _relax(problem: Problem, trial: Trial, bound: float) -> Solution:
     """Shrink η towards the base rate, until the loss rises to ε.
 
     The loss can jump past ε as λ grows: a topic is either found or not. The topics beyond the jump
     then meet the constraint with slack, which the prior on η takes up.
     """
-    doc_topic = labelled_embeddings(problem, solution, train_mode=False)
-    base = base_scores(problem.head, problem.labels)
+    fit = trial.solution.fit
 
-    def shrunk(factor: float) -> np.ndarray:
-        return Calibration(factor, (1 - factor) * base).of_coef(solution.coef)
+    def shrunk(kept: float) -> Fit:
+        return fit.recalibrated(fit.calibration.towards(problem.base, kept))
 
-    def excess(factor: float) -> float:
-        return label_loss(problem, doc_topic, shrunk(factor)) - 0.99 * bound
+    def excess(kept: float) -> float:
+        return _loss(problem, shrunk(kept), trial.scores) - RELAXED * bound
 
-    return replace(solution, coef=shrunk(brentq(excess, 0, 1))) if excess(0) > 0 else solution
+    if excess(0) <= 0 or excess(1) >= 0:
+        return trial.solution
+    relaxed, known = shrunk(brentq(excess, 0, 1)).calibration, problem.labelled
+    documents = trial.scores, problem.data.labels[known], problem.data.covariates[known]
+    return replace(trial.solution, fit=fit.recalibrated(measured(fit.head, relaxed, *documents)))
 
 
 def solve_constrained(problem: Problem, bound: float) -> Solution:
@@ -78,7 +98,7 @@ def solve_constrained(problem: Problem, bound: float) -> Solution:
     # Train mode reaches any loss by bending π, so its fits stay as they are without a bound.
     # Predict mode has to train on, past the point where held-out documents would stop it.
     searches = [problem]
-    if not problem.train_mode:
+    if not problem.program.train_mode:
         names = reversed(problem.starts)
         searches = [replace(problem, starts=(name,), early_stopping=False) for name in names]
     for search in searches:
@@ -93,8 +113,9 @@ def solve_constrained(problem: Problem, bound: float) -> Solution:
         best = min(trials, key=lambda trial: trial.loss)
         raise ValueError(
             f"max_label_loss={bound:g} is out of reach: the lowest training loss found was "
-            f"{best.loss:.4g} nats a label, at label_weight={best.solution.label_weight:.4g}. "
+            f"{best.loss:.4g} nats a label, at label_weight={best.solution.fit.hyper.label_weight:.4g}. "
             "Raise max_label_loss, n_topics, max_epochs or max_time."
         )
-    nearest = max(feasible, key=lambda trial: trial.loss).solution
-    return nearest if problem.train_mode else _relax(problem, nearest, bound)
+    nearest = max(feasible, key=lambda trial: trial.loss)
+    unscalable = problem.program.train_mode or problem.program.margin
+    return nearest.solution if unscalable else _relax(problem, nearest, bound)

@@ -4,10 +4,9 @@ Gradient training rarely finds a predictive topic by itself, so one candidate st
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-Matrix = NDArray[np.float64]
+from pczoo.arrays import Matrix
 
 N_SVD_SCORES = 50
 POWER = 0.25
@@ -21,7 +20,7 @@ def _unit_rows(matrix: csr_array, order: int) -> csr_array:
     return csr_array(matrix.multiply(1 / np.maximum(norms, 1e-300)[:, None]))
 
 
-def fill_blanks(counts: csr_array, labels: Matrix, bounded: bool, seed: int) -> Matrix:
+def fill_blanks(counts: csr_array, labels: Matrix, seed: int) -> Matrix:
     """Guess blank labels by ridge regression on the leading SVD scores of all the documents.
 
     With few labels, single words say little, but the directions along which words vary together
@@ -47,7 +46,7 @@ def fill_blanks(counts: csr_array, labels: Matrix, bounded: bool, seed: int) -> 
             guess = mean + (scores[blank] - centre) @ np.linalg.solve(
                 gram, known.T @ column[~blank]
             )
-            column[blank] = guess.clip(0, 1) if bounded else guess
+            column[blank] = guess
     return filled
 
 

@@ -1,26 +1,24 @@
 """Settings that follow from the size of the data. Validation data chose their constants."""
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
-from pczoo.inference.tiles import has_label
+from pczoo.arrays import Matrix
+from pczoo.inference.batching.tiles import has_label
 
-SHORT_DOCUMENT_BONUS = 50.0
+SHORT_DOCUMENT_BONUS, WEIGHT_A_TOKEN = 50.0, 0.5
+SMOOTHING_SHARE, TOPIC_PRIORS = 0.04, (0.1, 0.3)
 
 
-def default_label_weight(tokens: NDArray[np.float64], labels: NDArray[np.float64]) -> float:
-    """λ at which the labels, together, weigh about half as much as all the tokens.
+def default_label_weight(mean_tokens: float, labels: Matrix) -> float:
+    """λ at which the labels, together, weigh about half as much as all the effective tokens.
 
     Very short documents get more, because there the prior on π outweighs the words.
     """
     labelled = np.count_nonzero(has_label(labels))
-    return float((SHORT_DOCUMENT_BONUS + tokens.mean() / 2) * len(labels) / max(labelled, 1))
+    a_document = SHORT_DOCUMENT_BONUS + WEIGHT_A_TOKEN * mean_tokens
+    return float(a_document * len(labels) / max(labelled, 1))
 
 
-def default_topic_prior(counts: csr_array, n_topics: int) -> float:
-    """A pseudo-count that adds about 4% to the tokens, within bounds.
-
-    MAP embeddings fit the training words too well, which leaves topics too sharp without it.
-    """
-    return float(np.clip(0.04 * counts.sum() / (n_topics * counts.shape[1]), 0.1, 0.3))
+def default_topic_prior(tokens: float, n_cells: int) -> float:
+    """A pseudo-count for each of topics × words that adds about 4% to the tokens, within bounds."""
+    return float(np.clip(SMOOTHING_SHARE * tokens / n_cells, *TOPIC_PRIORS))

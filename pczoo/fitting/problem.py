@@ -4,23 +4,29 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
+import jax
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import csr_array
-from scipy.special import softmax
 
-from pczoo.fitting.folds import Fold, make_folds
-from pczoo.inference.batches import Minibatches, Plan, choose_plan
-from pczoo.inference.newton import Newton
-from pczoo.inference.objective import Objective, Params
-from pczoo.inference.online_em import SETTLING_STEPS
-from pczoo.inference.sharding import Devices
+from pczoo.arrays import Indices, Mask, Matrix
+from pczoo.data.splitting import Fold, tuning_folds
+from pczoo.fitting.calibrating import base_rate
+from pczoo.fitting.memo import Memo
+from pczoo.inference.batching.batches import Minibatches, Plan, choose_plan
+from pczoo.inference.batching.tiles import Dataset, has_label, padded_vocabulary, tiles_needed
+from pczoo.inference.compiled import shelved
+from pczoo.inference.embedders.newton import Newton
+from pczoo.inference.shapes import Params, Scalar
 from pczoo.inference.threads import thread_map
-from pczoo.inference.tiles import has_label, padded_vocabulary, tiles_needed
-from pczoo.inference.trainer import Run, get_trainer
-from pczoo.models import Bernoulli, Head, Hyper
+from pczoo.inference.training.online import SETTLING_STEPS
+from pczoo.inference.training.sharding import Devices
+from pczoo.inference.training.trainer import Run, Trainer
+from pczoo.learned.calibration import Calibration
+from pczoo.learned.fit import NO_CHANCE, Fit
+from pczoo.learned.program import Program
+from pczoo.models import Head, Hyper
+from pczoo.models.heads import NO_LABELS
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -36,16 +42,24 @@ SAMPLE_BATCHES, MIN_SAMPLE = 48, 10_000
 """A sample has this many batches' worth of documents or, if they are long, this many documents."""
 
 
+class Start(NamedTuple):
+    """Params to start from, the α that goes with them, and batches that may hold their shares."""
+
+    batches: Minibatches
+    params: Params
+    alpha: Scalar
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """A model, its data, and the user's settings.
 
     Attributes
     ----------
-    labels : (documents, outputs)
-        With no columns for a fit that sees no label.
-    train_mode, margin
-        Whether the objective's embedding sees the label, and whether its η is a margin.
+    groups
+        What no fold may part.
+    mean_tokens
+        The effective tokens of an average document, under the word model.
     starts
         The names of the candidate starts.
     given_topics
@@ -56,50 +70,72 @@ class Problem:
         The `time.monotonic` at which to stop.
     tick
         Called with a description after each stage and epoch.
+    memo
+        Shared by fits that differ only in their objective, link or label weight.
     """
 
-    objective: Objective
+    program: Program
     head: Head
     hyper: Hyper
-    counts: csr_array
-    labels: NDArray[np.float64]
-    train_mode: bool
-    margin: bool
+    data: Dataset
+    groups: Indices
+    mean_tokens: float
+    learns_alpha: bool
     starts: tuple[str, ...]
-    given_topics: NDArray[np.float64] | None
-    warm_topics: tuple[NDArray[np.float64], ...]
+    given_topics: Matrix | None
+    warm_topics: tuple[Matrix, ...]
     early_stopping: bool
     max_epochs: int
     seed: int
     devices: Devices
     deadline: float
-    tick: Callable[[str], Any]
+    tick: Callable[[str], object]
+    memo: Memo
+
+    def shared(self, key: tuple[object, ...], work: Callable[[], Result]) -> Result:
+        """Work that is the same for every fit of the memo that sees labels, or that sees none."""
+        return self.memo.get((self.head.n_outputs > 0, self.hyper.n_topics, self.seed, *key), work)
 
     @cached_property
-    def labelled(self) -> NDArray[np.bool_]:
+    def labelled(self) -> Mask:
         """Which documents have a label."""
-        return has_label(self.labels)
+        return has_label(self.data.labels)
 
-    @cached_property
+    @property
+    def tuning_folds(self) -> list[Fold]:
+        """The rows to keep and to hold out, for whatever is chosen on held-out documents."""
+        return self.shared(("folds",), lambda: tuning_folds(self.data.labels, self.groups, self.seed))
+
+    @property
     def folds(self) -> list[Fold]:
-        """The rows kept and held out for early stopping."""
-        wanted = self.early_stopping and self.max_epochs > 0
-        return make_folds(self.labels, self.seed) if wanted else []
+        """Those of early stopping, if there is any."""
+        return self.tuning_folds if self.early_stopping and self.max_epochs > 0 else []
+
+    @property
+    def base(self) -> Calibration:
+        """The predictions of a model that knows no word."""
+        labels, covariates = self.data.labels, self.data.covariates
+        return self.shared(("base",), lambda: base_rate(self.head, labels, covariates))
 
     @cached_property
     def plan(self) -> Plan:
         """The one compiled shape of every minibatch."""
-        return choose_plan(self.counts, self.hyper.n_topics, self.devices.count)
+        return choose_plan(self.data.counts, self.hyper.n_topics, self.devices.count)
 
     @property
     def work(self) -> int:
         """Non-zeros × topics, which is what an epoch costs."""
-        return int(self.counts.nnz * self.hyper.n_topics)
+        return int(self.data.counts.nnz * self.hyper.n_topics)
 
     @property
     def out_of_time(self) -> bool:
         """Whether the time budget is spent."""
         return time.monotonic() > self.deadline
+
+    @property
+    def everyone(self) -> Indices:
+        """All the rows."""
+        return np.arange(self.data.n_docs)
 
     def with_weight(self, label_weight: float) -> "Problem":
         """The same problem at another λ."""
@@ -109,30 +145,27 @@ class Problem:
         """The problem of the words alone, with no start that has seen a label."""
         return replace(
             self.with_weight(0),
-            head=Bernoulli(0),
-            labels=self.labels[:, :0],
+            program=replace(self.program, train_mode=False, margin=False),
+            head=NO_LABELS,
+            data=self.data._replace(labels=self.data.labels[:, :0]),
             starts=("given",) if self.given_topics is not None else ("lda",),
-            train_mode=False,
-            margin=False,
         )
 
-    def batches(self, rows: NDArray[np.intp] | None = None) -> Minibatches:
-        """Minibatches of `rows`, or of every document."""
-        return Minibatches(
-            self.counts,
-            self.labels,
-            np.arange(self.counts.shape[0]) if rows is None else rows,
-            self.hyper.n_topics,
-            self.plan,
-            self.seed,
-        )
+    def batches(self, rows: Indices) -> Minibatches:
+        """Minibatches of these rows."""
+        return Minibatches(self.data, rows, self.hyper.n_topics, self.plan, self.seed)
 
-    def sample(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
-        """`rows`, or a bounded sample of them, in which rare labelled documents are all kept."""
+    @cached_property
+    def sample_size(self) -> int:
+        """The most documents that work outside the epochs is given."""
         n_blocks, block = self.plan
-        tiles = tiles_needed(self.counts, block.width).mean()
+        tiles = tiles_needed(self.data.counts, block.width).mean()
         size = int(SAMPLE_BATCHES * n_blocks * min(block.n_docs, block.n_tiles / tiles))
-        size = max(size, MIN_SAMPLE)  # what the labels can tell depends on documents, not words
+        return max(size, MIN_SAMPLE)  # what the labels can tell depends on documents, not words
+
+    def sample(self, rows: Indices, size: int | None = None) -> Indices:
+        """`rows`, or a bounded sample of them, in which rare labelled documents are all kept."""
+        size = min(size or self.sample_size, self.sample_size)
         if len(rows) <= size:
             return rows
         rows = np.random.default_rng(self.seed).permutation(rows)
@@ -146,39 +179,53 @@ class Problem:
         # Several devices must meet their collectives in one order.
         return thread_map(function, items, most if self.devices.count == 1 else 1)
 
-    def compiled_hyper(self, solver: Newton) -> Hyper:
+    def compiled_hyper(self, solver: Newton, alpha: Scalar, *, training: bool = True) -> Hyper:
         """The hyperparameters as the trainer takes them: padded, and with a warm-start solver."""
-        n_slots = padded_vocabulary(self.hyper.n_words)
+        n_words = self.hyper.n_words
+        n_slots = padded_vocabulary(n_words) if self.program.standard else n_words
         return replace(
             self.hyper,
             n_words=n_slots,
-            real_words=np.arange(n_slots) < self.hyper.n_words,
+            alpha=alpha,
+            real_words=np.arange(n_slots) < n_words,
             solver=solver if isinstance(self.hyper.solver, Newton) else self.hyper.solver,
+            training=training,
         )
 
-    def run(
-        self, batches: Minibatches, topic_word: NDArray[np.float64], coef: NDArray[np.float64]
-    ) -> Run:
-        """A run of the trainer from these parameters."""
-        solver = WARM_TRAIN_MODE if self.train_mode else WARM_PREDICT_MODE
-        hyper = self.compiled_hyper(solver)
-        cold = self.compiled_hyper(solver._replace(em_steps=SETTLING_STEPS))
-        # Padding gets a probability of exactly zero, and so no gradient.
-        logits = np.full((hyper.n_words, hyper.n_topics), -1e4, np.float32)
-        logits[: self.hyper.n_words] = np.log(topic_word.T)
-        params = {"topic_logits": logits, "coef": coef.astype(np.float32)}
-        trainer = get_trainer(self.objective, self.head, self.devices)
-        return Run(trainer, batches, params, hyper, cold, self.seed)
+    def run(self, start: Start) -> Run:
+        """A run of the trainer from this start."""
+        solver = WARM_TRAIN_MODE if self.program.train_mode else WARM_PREDICT_MODE
+        hyper = self.compiled_hyper(solver, start.alpha)
+        cold = self.compiled_hyper(solver._replace(em_steps=SETTLING_STEPS), start.alpha)
+        params = jax.tree.map(lambda value: np.asarray(value, np.float32), start.params)
+        if "topic_logits" in params:  # padding gets a probability of zero, and so no gradient
+            padding = (0, hyper.n_words - self.hyper.n_words), (0, 0)
+            params["topic_logits"] = np.pad(params["topic_logits"], padding, constant_values=NO_CHANCE)
+        what = self.program.objective, self.head, self.devices, self.plan, hyper.n_words
+        trainer = shelved(hyper.n_topics, Trainer, *what, jax.tree.structure((params, hyper)))
+        return Run(trainer, start.batches, params, hyper, cold, self.seed)
+
+    def idle_start(self) -> Start:
+        """A start that has the right shapes, and one document."""
+        n_topics, n_words = self.hyper.n_topics, self.hyper.n_words
+        params = self.head.starting_params(self.data.covariates.shape[1])
+        params["topic_logits"] = np.zeros((n_words, n_topics))
+        params["coef"] = np.zeros((self.head.n_outputs, n_topics))
+        return Start(self.batches(np.arange(1)), params, self.hyper.alpha)
 
     def compile(self) -> None:
         """Take one idle step, so that the trainer compiles while the starts are being built."""
-        n_topics, n_words = self.hyper.n_topics, self.hyper.n_words
-        coef = np.zeros((self.head.n_outputs, n_topics))
-        run = self.run(self.batches(np.arange(1)), np.ones((n_topics, n_words)), coef)
+        run = self.run(self.idle_start())
         run.report(run.batches, run.hyper)
 
-    def unpack(self, params: Params) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The topics and label weights in a run's parameters."""
-        logits = params["topic_logits"][: self.hyper.n_words].T
-        topic_word = softmax(logits.astype(np.float64, order="C"), axis=1)
-        return topic_word, params["coef"].astype(np.float64)
+    def unpadded(self, params: Params) -> Params:
+        """A run's params, over the real words."""
+        if "topic_logits" not in params:
+            return params
+        return params | {"topic_logits": params["topic_logits"][: self.hyper.n_words]}
+
+    def fit(self, params: Params, alpha: Scalar) -> Fit:
+        """The uncalibrated model that has these params."""
+        params = jax.tree.map(np.asarray, self.unpadded(params))
+        identity = Calibration.identity(self.head, params, self.data.covariates.shape[1])
+        return Fit(self.program, self.head, replace(self.hyper, alpha=alpha, seeds=None), params, identity)

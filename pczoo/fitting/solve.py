@@ -1,102 +1,111 @@
 """Fit a model at one label weight: its topics, then whatever its label head still needs."""
 
 from dataclasses import replace
-from functools import lru_cache
-from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax.tree_util import Partial
-from jaxtyping import Array
-from numpy.typing import NDArray
 
-from pczoo.fitting.head_fit import base_scores, calibrate, fit_tuned_coef, log_prob_and_slope
+from pczoo.arrays import Indices, Matrix
+from pczoo.data.splitting import tuning_folds
+from pczoo.fitting.calibrating import FAINTEST, SHARPEST, calibrate, measured, trained_log_prob
+from pczoo.fitting.linear import fit_head
 from pczoo.fitting.problem import Problem
-from pczoo.fitting.selection import Solution, train
-from pczoo.inference.embedding import LabelTerm, embed_corpus
-from pczoo.models import Head, Normal
+from pczoo.fitting.selection import train
+from pczoo.fitting.solution import HeldOut, Solution
+from pczoo.fitting.starts import starting_topics
+from pczoo.inference.batching.tiles import Dataset
+from pczoo.learned.calibration import Calibration
+from pczoo.learned.fit import Fit, logits_of
+from pczoo.models.heads.likelihood import COEF_SCALE
 
-Matrix = NDArray[np.float64]
-
-
-@lru_cache
-def _weighted_term(head: Head, margin: bool) -> Any:
-    def term(weight: Any, coef: Array, doc_topic: Array, labels: Array) -> Array:
-        if margin:
-            return -weight * head.hinge(doc_topic, coef, labels)
-        return weight * head.log_prob(doc_topic, coef, labels)
-
-    return term
+PRIOR_SCALES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
+"""Of η, to try for a head on frozen topics."""
+MARGIN_FACTORS = FAINTEST, 3 * SHARPEST
+"""A margin has no natural scale."""
+HEAD_SAMPLE = 20_000
 
 
-def label_term(head: Head, margin: bool, weight: float, coef: Matrix) -> LabelTerm:
-    """What train mode adds to the embedding's objective."""
-    return Partial(_weighted_term(head, margin), float(weight), coef)
-
-
-def labelled_embeddings(problem: Problem, solution: Solution, *, train_mode: bool) -> Matrix:
-    """The MAP shares of the labelled documents."""
-    rows = np.flatnonzero(problem.labelled)
-    term = label_term(problem.head, problem.margin, solution.label_weight, solution.coef)
-    extra = (term, problem.labels[rows]) if train_mode else ()
-    return _embed(problem, solution.topic_word, rows, *extra)
-
-
-def _embed(problem: Problem, topic_word: Matrix, rows: NDArray[np.intp], *extra: Any) -> Matrix:
-    counts = problem.counts if len(rows) == len(problem.labels) else problem.counts[rows]
-    return embed_corpus(counts, topic_word, problem.hyper.alpha, problem.hyper.solver, *extra)[0]
-
-
-def label_loss(problem: Problem, doc_topic: Matrix, coef: Matrix) -> float:
-    """The loss that the objective weighs, for an average label, given `labelled_embeddings`."""
-    labels = problem.labels[problem.labelled]
-    if problem.margin:
-        total = float(problem.head.hinge(*map(jnp.asarray, (doc_topic, coef, labels))).sum())
-    else:
-        total = -log_prob_and_slope(problem.head, doc_topic @ coef.T, labels)[0].sum()
-    return float(total / problem.head.count(labels).sum())
-
-
-def _within_budget(problem: Problem, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+def _labelled(problem: Problem) -> Indices:
     """Work that cannot be interrupted takes a sample, if there is a deadline."""
+    rows = np.flatnonzero(problem.labelled)
     return rows if np.isinf(problem.deadline) else problem.sample(rows)
 
 
-def _finish_head(
-    problem: Problem, solution: Solution, doc_topic: Matrix, labels: Matrix, *, fit: bool
-) -> Solution:
-    """Fit η or calibrate a margin, on predict-mode shares, and measure what is left over."""
-    head = problem.head
-    if fit:
-        solution = replace(solution, coef=fit_tuned_coef(head, doc_topic, labels, problem.seed))
-    elif problem.margin:
-        scores, base = doc_topic @ solution.coef.T, base_scores(head, labels)
-        calibration, _ = calibrate(head, scores, labels, base, margin=True)
-        solution = replace(solution, calibration=calibration)
-    errors = doc_topic @ solution.calibration.of_coef(solution.coef).T - labels
-    return replace(solution, residual=np.sqrt(np.nanmean(errors**2, axis=0)))
+def _with_head(problem: Problem, solution: Solution) -> Solution:
+    """Fit the head to frozen shares, with the scale of its prior chosen on held-out documents."""
+    head, rows, words = problem.head, _labelled(problem), solution.fit
+    data = problem.data.take(rows)
+    doc_topic = words.answer(data._replace(labels=data.labels[:, : words.head.n_columns])).doc_topic
+    folds = tuning_folds(data.labels, problem.groups[rows], problem.seed)
+    held = np.concatenate([np.zeros(0, int), *(fold.held for fold in folds)])
+
+    def subset(part: Indices) -> Dataset:
+        return data._replace(labels=data.labels[part], covariates=data.covariates[part])
+
+    def held_out(scale: float) -> tuple[float, float, Matrix]:
+        total, scores = 0.0, []
+        for kept, tried in folds:
+            kept = kept[:: -(-len(kept) // HEAD_SAMPLE)]
+            params = fit_head(head, doc_topic[kept], subset(kept), scale)
+            fit, (_, labels, covariates) = problem.fit(params, words.hyper.alpha), subset(tried)
+            scores.append(fit.head_scores(doc_topic[tried], covariates))
+            total += trained_log_prob(head, fit.calibration, scores[-1], labels, covariates).sum()
+        return total, scale, np.vstack(scores)
+
+    scale, tested = COEF_SCALE, None
+    if folds:
+        _, scale, scores = max(map(held_out, PRIOR_SCALES), key=lambda trial: trial[0])
+        tested = HeldOut(rows[held], scores)
+    fit = problem.fit(words.params | fit_head(head, doc_topic, data, scale), words.hyper.alpha)
+    return replace(solution, fit=replace(fit, exact_topics=words.exact_topics), held_out=tested)
 
 
-def _solve_frozen(problem: Problem, topic_word: Matrix) -> Solution:
-    rows = _within_budget(problem, np.arange(len(problem.labels)))
-    doc_topic, known = _embed(problem, topic_word, rows), problem.labelled[rows]
-    no_coef = np.zeros((0, len(topic_word)))
-    weight = problem.hyper.label_weight
-    solution = Solution(topic_word, no_coef, doc_topic.mean(axis=0), weight, "given", 0, True, [])
-    if not problem.head.n_outputs:
-        return solution
-    return _finish_head(problem, solution, doc_topic[known], problem.labels[rows[known]], fit=True)
+def _held_out(problem: Problem, solution: Solution) -> HeldOut | None:
+    """What each fold's model predicts for the documents that it held out."""
+    if solution.held_out is not None or not problem.folds or not solution.fold_fits:
+        return solution.held_out
+    rows = [problem.sample(held[problem.labelled[held]]) for _, held in problem.folds]
+    pairs = zip(solution.fold_fits, rows, strict=True)
+    scores = [fit.answer(problem.data.take(held)).scores for fit, held in pairs if len(held)]
+    return HeldOut(np.concatenate(rows), np.vstack(scores))
+
+
+def _calibrated(problem: Problem, solution: Solution, *, margin: bool) -> Solution:
+    """Turn a margin into probabilities, and measure the noise, on held-out documents if any."""
+    fit, held_out = solution.fit, _held_out(problem, solution)
+    if held_out is None:
+        rows = _labelled(problem)
+        scores = fit.answer(problem.data.take(rows)).scores
+    else:
+        rows, scores = held_out
+    documents = scores, problem.data.labels[rows], problem.data.covariates[rows]
+    calibration: Calibration = measured(fit.head, fit.calibration, *documents)
+    if margin:
+        free = {"factors": MARGIN_FACTORS, "shift_scale": COEF_SCALE, "centred": True}
+        calibration = calibrate(fit.head, *documents, problem.base, **free)  # type: ignore[arg-type]
+    return replace(solution, fit=fit.recalibrated(calibration), held_out=held_out)
+
+
+def _frozen(problem: Problem, topic_word: Matrix) -> Fit:
+    """The model with exactly these topics, and every other param where the objective starts it."""
+    alpha = starting_topics(problem, "given").alpha if problem.learns_alpha else problem.hyper.alpha
+    start = problem.idle_start()
+    params = start.params if problem.program.standard else problem.run(start).params
+    fit = problem.fit(params | {"topic_logits": logits_of(topic_word)}, alpha)
+    return replace(fit, exact_topics=topic_word)
 
 
 def solve(problem: Problem) -> Solution:
-    """Train the topics. If they saw no label, or the head is a margin, finish the head."""
-    if problem.given_topics is not None and problem.max_epochs == 0:
-        return _solve_frozen(problem, problem.given_topics)
-    blind = problem.hyper.label_weight == 0
-    solution = train(problem.without_labels() if blind else problem)
-    needs_residual = isinstance(problem.head, Normal) and solution.residual is None
-    if not problem.head.n_outputs or not (blind or problem.margin or needs_residual):
+    """Train the topics. If they saw no label, fit the head to them. Then calibrate what needs it."""
+    frozen = problem.given_topics is not None and problem.max_epochs == 0
+    # Scores of the objective's own making cannot be fitted apart from it.
+    blind = (frozen or problem.hyper.label_weight == 0) and not problem.program.own_scores
+    trained = problem.without_labels() if blind else problem
+    if frozen and problem.given_topics is not None:
+        solution = Solution(_frozen(trained, problem.given_topics), "given")
+    else:
+        solution = train(trained)
+    if not problem.head.n_outputs:
         return solution
-    rows = _within_budget(problem, np.flatnonzero(problem.labelled))
-    doc_topic = _embed(problem, solution.topic_word, rows)
-    return _finish_head(problem, solution, doc_topic, problem.labels[rows], fit=blind)
+    if blind:
+        solution = replace(_with_head(problem, solution), fold_fits=())
+    return _calibrated(problem, solution, margin=problem.program.margin and not blind)

@@ -3,93 +3,177 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.special import digamma
 
+from pczoo.arrays import Indices, Mask, Matrix
+from pczoo.data.validation import lengths
 from pczoo.fitting.contrast import contrast_topics, fill_blanks
-from pczoo.fitting.head_fit import fit_coef
-from pczoo.fitting.problem import Problem
-from pczoo.inference.batches import Minibatches
-from pczoo.inference.newton import normalise
-from pczoo.inference.online_em import online_em
-from pczoo.models import Categorical, Normal
-from pczoo.models.shared import COEF_SCALE
+from pczoo.fitting.linear import fit_head
+from pczoo.fitting.problem import Problem, Start
+from pczoo.fitting.seeds import n_seeded, seeded_topics
+from pczoo.inference.batching.batches import Minibatches
+from pczoo.inference.shapes import Scalar, normalise
+from pczoo.inference.training.online import CVB0, EM, Priors, fit_online, learn_alpha
+from pczoo.learned.fit import logits_of
+from pczoo.models import Bursty
 
-Matrix = NDArray[np.float64]
-
-MAX_GUESSES = 6
+MAX_GUESSES, GUESSING_WORK = 6, 1e6
+"""Small problems have the worst local optima, and get as many tries as this work allows."""
+TIMID, BOLD = 10.0, 1.0
+"""Shapes of the Gamma noise on the unigram. The first try is timid, which suits large vocabularies."""
 FLOOR = 1e-4
 """The mass that given topics spread evenly over the words, since a zero has no logit."""
+ALPHA_ROUNDS = 3
+PRIOR_SCALES = {"linear": (30.0, 3.0), "sqrt": (10.0, 1.0)}
+"""Of η: on most topics, and on those beside planted ones, which add little but noise."""
+TRAIN_MODE_SCALE = 3.0
+"""Under a large η a tiny share would satisfy the label, and the topics would learn nothing."""
 
 
-class Start(NamedTuple):
-    """Parameters to start from, and batches that hold the embeddings under them, if known."""
+class Topics(NamedTuple):
+    """The part of a start that every model shares.
 
-    batches: Minibatches
-    topic_word: NDArray[np.float64]
-    coef: NDArray[np.float64]
-
-
-def _noisy_unigrams(problem: Problem, rows: NDArray[np.intp]) -> list[Matrix]:
-    """Topics for EM to begin at. Small problems have the worst local optima, and get several."""
-    hyper, rng = problem.hyper, np.random.default_rng(problem.seed)
-    unigram = problem.counts[rows].sum(axis=0, dtype=np.float64)
-    n_guesses = int(np.clip(1e6 / problem.work, 1, MAX_GUESSES))
-    # The first guess is near the unigram, which suits large vocabularies. Others are bolder.
-    shapes = [10.0] + [1.0] * (n_guesses - 1)
-    noise = [rng.gamma(shape, size=(hyper.n_topics, hyper.n_words)) for shape in shapes]
-    return [normalise((unigram + hyper.topic_prior) * factors) for factors in noise]
-
-
-def _plant(problem: Problem, rows: NDArray[np.intp]) -> tuple[Matrix, Matrix]:
-    """Contrast topics, and the labels that they come from, with blanks filled in."""
-    counts, labels = problem.counts[rows].astype(np.float64), problem.labels[rows]
-    exclusive = isinstance(problem.head, Categorical)
-    if np.isnan(labels).any():
-        labels = fill_blanks(counts, labels, not isinstance(problem.head, Normal), problem.seed)
-        labels = normalise(labels + 1e-12) if exclusive else labels
-    return contrast_topics(counts, labels, problem.hyper.n_topics, not exclusive), labels
-
-
-def make_start(
-    problem: Problem, name: str, fold: int | None = None, like: Start | None = None
-) -> Start:
-    """Build a start from the rows that a fold keeps, or from all. Too many rows are sampled.
-
-    - "lda": topics fitted to the words by online EM. They have seen no label.
-    - "contrast": the same, around frozen contrast topics.
-    - "given": the user's topics.
-    - "warm": the topics that the same rows led to at the previous λ of a search.
-
-    η is then fitted to the predict-mode embeddings. Free topics begin at those of `like`, the
-    same start on fewer rows: that is quicker, and keeps the final run close to the validated one.
+    Attributes
+    ----------
+    batches
+        The rows that it was built from, with their shares.
+    labels
+        Theirs, with blanks guessed if the start needed that.
     """
-    hyper, head = problem.hyper, problem.head
-    rows = np.arange(problem.counts.shape[0]) if fold is None else problem.folds[fold][0]
-    batches = problem.batches(problem.sample(rows))
-    labels = problem.labels[batches.rows]
-    planted = np.empty((0, hyper.n_words))
+
+    topic_word: Matrix
+    alpha: Scalar
+    planted: Mask
+    batches: Minibatches
+    labels: Matrix
+
+
+def priors_of(problem: Problem, alpha: Scalar | None = None) -> Priors:
+    """The problem's model of the words."""
+    hyper = problem.hyper
+    vector = np.full(hyper.n_topics, hyper.alpha if alpha is None else alpha, np.float64)
+    pseudo_counts = hyper.topic_prior
+    if hyper.seeds is not None:
+        pseudo_counts = np.full((hyper.n_words, hyper.n_topics), pseudo_counts)
+        pseudo_counts[hyper.seeds.words, hyper.seeds.topics] += hyper.seeds.counts
+    return Priors(vector, pseudo_counts, hyper.word_model, problem.mean_tokens)
+
+
+def _evidence(problem: Problem, rows: Indices) -> csr_array:
+    """The counts or, if they are bursty, their effective counts under a unigram."""
+    counts, word_model = problem.data.counts[rows].astype(np.float64), problem.hyper.word_model
+    if isinstance(word_model, Bursty):
+        weights = word_model.concentration * normalise(counts.log1p().sum(axis=0))[counts.indices]
+        counts.data = weights * (digamma(counts.data + weights) - digamma(weights))
+    return counts
+
+
+def noisy_unigrams(problem: Problem, rows: Indices) -> list[Matrix]:
+    """Topics to begin at."""
+    hyper, rng = problem.hyper, np.random.default_rng(problem.seed)
+    unigram = _evidence(problem, rows).sum(axis=0) + hyper.topic_prior
+    n_guesses = int(np.clip(GUESSING_WORK / problem.work, 1, MAX_GUESSES))
+    shapes = [TIMID] + [BOLD] * (n_guesses - 1)
+    size = hyper.n_topics, hyper.n_words
+    guesses = [normalise(unigram * rng.gamma(shape, size=size)) for shape in shapes]
+    if hyper.seeds is not None:
+        seeded = seeded_topics(hyper.seeds, _evidence(problem, rows))
+        for guess in guesses:
+            guess[: len(seeded)] = seeded
+    return guesses
+
+
+def _plant(problem: Problem, rows: Indices) -> tuple[Matrix, Matrix]:
+    """Contrast topics, and the labels that they come from, with blanks filled in."""
+    head, counts, labels = problem.head, _evidence(problem, rows), problem.data.labels[rows]
+    signal = head.signal(labels)
+    if np.isnan(signal).any():
+        guessed = fill_blanks(counts, signal, problem.seed)
+        labels = head.impute(labels, guessed)
+        signal = np.where(np.isnan(head.signal(labels)), guessed, head.signal(labels))
+    covariates = problem.data.covariates[rows]
+    if covariates.shape[1]:  # topics are for what the covariates leave unexplained
+        signal = signal - covariates @ np.linalg.lstsq(covariates, signal - signal.mean(axis=0))[0]
+    room = problem.hyper.n_topics - n_seeded(problem.hyper.seeds)
+    return contrast_topics(counts, signal, room, head.two_sided), labels
+
+
+def _build(problem: Problem, name: str, fold: int | None, like: Topics | None) -> Topics:
+    hyper = problem.hyper
+    rows = problem.everyone if fold is None else problem.tuning_folds[fold].kept
+    batches = problem.shared(("sample", fold), lambda: problem.batches(problem.sample(rows)))
+    labels, fixed = problem.data.labels[batches.rows], np.empty((0, hyper.n_words))
     if name == "contrast":
-        planted, labels = _plant(problem, batches.rows)
-    free = (np.arange(hyper.n_topics) >= len(planted)) & (name in ("lda", "contrast"))
+        fixed, labels = _plant(problem, batches.rows)
+    planted = np.isin(np.arange(hyper.n_topics) - n_seeded(hyper.seeds), range(len(fixed)))
+    free = ~planted & (name in ("lda", "contrast"))
 
     if name == "warm":
         guesses = [problem.warm_topics[-1 if fold is None else fold]]
     elif name == "given" and problem.given_topics is not None:
         guesses = [(1 - FLOOR) * problem.given_topics + FLOOR / hyper.n_words]
     else:
-        guesses = _noisy_unigrams(problem, batches.rows) if like is None else [like.topic_word]
+        guesses = noisy_unigrams(problem, batches.rows) if like is None else [like.topic_word]
+    method = CVB0 if hyper.word_term == "left_out" else EM
 
-    def fit(guess: Matrix) -> tuple[Minibatches, Matrix, float]:
-        own, topic_word = batches.fork(), np.vstack([planted, guess[len(planted) :]])
-        settings = (hyper.alpha, hyper.topic_prior, problem.seed, problem.deadline)
-        return own, *online_em(own, topic_word, free, *settings, nearly_fitted=like is not None)
+    def fit(guess: Matrix) -> tuple[float, Topics]:
+        own, topic_word = batches.fork(), guess.copy()
+        topic_word[planted] = fixed
+        alpha = hyper.alpha if like is None else like.alpha
+        n_rounds = ALPHA_ROUNDS if problem.learns_alpha and like is None else 0
+        for done in range(n_rounds + 1):
+            priors = priors_of(problem, alpha)
+            topic_word, value = fit_online(
+                method,
+                own,
+                topic_word,
+                free,
+                priors,
+                problem.seed,
+                problem.deadline,
+                nearly_fitted=like is not None or done > 0,
+                settle=done == n_rounds,
+            )
+            if done < n_rounds:
+                tokens = lengths(_evidence(problem, own.rows))
+                alpha = learn_alpha(own.doc_topic(), tokens, priors.alpha)
+        return value, Topics(topic_word, alpha, planted, own, labels)
 
-    batches, topic_word, _ = max(map(fit, guesses), key=lambda result: result[2])
-    coef = np.zeros((0, hyper.n_topics))
+    return max(map(fit, guesses), key=lambda result: result[0])[1]
+
+
+def starting_topics(
+    problem: Problem, name: str, fold: int | None = None, like: Topics | None = None
+) -> Topics:
+    """Topics from the rows that a fold keeps, or from all. Too many rows are sampled.
+
+    - "lda": fitted to the words alone. They have seen no label.
+    - "contrast": the same, around frozen contrast topics.
+    - "given": the user's.
+    - "warm": those that the same rows led to at the previous λ of a search.
+
+    Free topics begin at those of `like`, the same start on fewer rows: that is quicker, and keeps
+    the final run close to the validated one.
+    """
+    if name == "warm":
+        return _build(problem, name, fold, like)
+    key = "topics", name, fold, like is None
+    return problem.shared(key, lambda: _build(problem, name, fold, like))
+
+
+def make_start(problem: Problem, topics: Topics, fold: int | None = None) -> Start:
+    """These topics, with the head fitted to their predict-mode embeddings."""
+    head, batches = problem.head, topics.batches
+    params = {"coef": np.zeros((0, problem.hyper.n_topics))}
     if head.n_outputs:
-        # Beside contrast topics the others have little to add, and on few documents add noise.
-        prior_scale = COEF_SCALE * np.where(free & ~free.all(), 0.1, 1.0)
-        coef = fit_coef(head, batches.doc_topic(), labels, prior_scale)
-    problem.tick(f"{name} start")
-    sampled = len(batches.rows) < len(rows)
-    return Start(problem.batches(rows) if sampled else batches, topic_word, coef)
+        usual, beside_planted = PRIOR_SCALES[head.link]
+        scales = np.where(topics.planted | ~topics.planted.any(), usual, beside_planted)
+        if problem.program.train_mode:
+            scales = np.minimum(scales, TRAIN_MODE_SCALE)
+        data = problem.data._replace(labels=topics.labels, covariates=problem.data.covariates[batches.rows])
+        params = fit_head(head, batches.doc_topic(), data, scales)
+    rows = problem.everyone if fold is None else problem.tuning_folds[fold].kept
+    if len(batches.rows) < len(rows):
+        batches = problem.shared(("batches", fold), lambda: problem.batches(rows))
+    return Start(batches, params | {"topic_logits": logits_of(topics.topic_word)}, topics.alpha)

@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
-from pczoo.comparison import Comparison
-from pczoo.fitted import FittedTopics, Matrix
+from pczoo.evaluate.results import Results
+from pczoo.arrays import Matrix
+from pczoo.estimator.model import TopicModel
 from pczoo.plots.style import axes, colours, plain
 
 GRID = np.linspace(0, 1, 201)
@@ -17,7 +18,7 @@ N_BINS = 10
 MIN_BIN = 5
 
 
-def _predictions(result: Comparison) -> Iterator[tuple[dict[str, Any], Matrix, Matrix]]:
+def _predictions(result: Results) -> Iterator[tuple[dict[str, Any], Matrix, Matrix]]:
     if result.labels is None:
         raise ValueError("This plot needs a comparison with labels.")
     for name, colour in colours(result.table.index).items():
@@ -25,7 +26,7 @@ def _predictions(result: Comparison) -> Iterator[tuple[dict[str, Any], Matrix, M
             yield {"color": colour, "label": plain(name)}, result.labels, result.predictions[name]
 
 
-def roc(result: Comparison, ax: Axes | None = None) -> Axes:
+def roc(result: Results, ax: Axes | None = None) -> Axes:
     """Each model's ROC curve in predict mode, averaged over outputs."""
     ax = axes(ax, (5, 4.4))
     for style, labels, predicted in _predictions(result):
@@ -42,7 +43,7 @@ def roc(result: Comparison, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def calibration(result: Comparison, ax: Axes | None = None) -> Axes:
+def calibration(result: Results, ax: Axes | None = None) -> Axes:
     """The mean label against the mean prediction, in ten bins, pooled over outputs."""
     ax = axes(ax, (5, 4.4))
     for style, labels, predicted in _predictions(result):
@@ -59,7 +60,7 @@ def calibration(result: Comparison, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def training(model: FittedTopics, ax: Axes | None = None) -> Axes:
+def training(model: TopicModel, ax: Axes | None = None) -> Axes:
     """The race between the starts, by the model's own objective. That is no likelihood."""
     ax = axes(ax, (4.2, 3))
     race = model.history_[model.history_["stage"] == "selection"]

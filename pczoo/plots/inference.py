@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
-from pczoo.heldout import HeldoutScore
+from pczoo.learned.likelihood import HeldoutScore
 from pczoo.plots.style import axes, plain
 
 CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(3) / 2]])

@@ -8,11 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pczoo.comparison import Comparison
+from pczoo.evaluate.results import Results
 from pczoo.plots.style import LABEL_AXIS, WORD_AXIS, axes, colours, plain
 
 
-def landscape(result: Comparison, ax: Axes | None = None) -> Axes:
+def landscape(result: Results, ax: Axes | None = None) -> Axes:
     """The fitness landscape: each model's train mode joined to its predict mode.
 
     Lower left is better. Only the filled markers are what a new document would get. Baselines
@@ -36,7 +36,7 @@ def landscape(result: Comparison, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def against_topics(results: Mapping[int, Comparison], score: str = "auc") -> Figure:
+def against_topics(results: Mapping[int, Results], score: str = "auc") -> Figure:
     """A label score and the word NLL against the number of topics (Hughes et al., Figure 1)."""
     table = pd.concat({size: results[size].table for size in sorted(results)}, names=["n_topics"])
     figure, pair = plt.subplots(1, 2, figsize=(9.5, 3.8), layout="constrained")

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from pczoo.comparison import Comparison
-from pczoo.fitted import FittedTopics
-from pczoo.outside import topics_of
+from pczoo.evaluate.results import Results
+from pczoo.estimator.model import TopicModel
+from pczoo.data.outside import topics_of
 from pczoo.plots.scores import landscape
 from pczoo.plots.style import axes, plain
 
@@ -32,9 +32,9 @@ def grids(topic_word: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def figure_b1(result: Comparison) -> Figure:
+def figure_b1(result: Results) -> Figure:
     """Each model's topics, beside the fitness landscape, for a comparison on the toy bars."""
-    models = {name: m for name, m in result.models.items() if isinstance(m, FittedTopics)}
+    models = {name: m for name, m in result.models.items() if isinstance(m, TopicModel)}
     figure = plt.figure(figsize=(11, max(4.5, 0.8 * len(models))), layout="constrained")
     halves = figure.add_gridspec(1, 2, width_ratios=(1, 1.5))
     left, right = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])

@@ -1,0 +1,1 @@
+"""Cut sparse counts into arrays of fixed shapes, which compile once."""

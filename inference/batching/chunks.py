@@ -1,0 +1,61 @@
+"""Pass a whole corpus through a compiled function, a small chunk of documents at a time."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+import jax
+import numpy as np
+
+from pczoo.arrays import Indices, Mask
+from pczoo.inference.batching.tiles import Dataset, Layout, fill, ladder, pack, tiles_needed
+from pczoo.inference.documents import Documents
+from pczoo.inference.threads import thread_map
+
+Answer = TypeVar("Answer")
+
+CHUNK = Layout(n_docs=64, n_tiles=256, width=32)
+"""Small enough to stay in cache, and to answer for one document in about a millisecond."""
+DEEP = 10_000
+"""Above this many tokens, float32 rounding in the words' gradient rivals the prior's pull."""
+
+
+class Chunk(NamedTuple):
+    """Rows that go through one call."""
+
+    rows: Indices
+    layout: Layout
+    double: bool
+
+
+def _chunks(data: Dataset, precise: Mask | bool) -> Iterator[Chunk]:
+    """Group the rows. A document's layout and precision depend on that document alone."""
+    tiles = tiles_needed(data.counts, CHUNK.width)
+    deep = precise | (data.counts.sum(axis=1) > DEEP)
+    capacity = np.full(len(tiles), CHUNK.n_tiles)
+    for row in np.flatnonzero(tiles > CHUNK.n_tiles):
+        capacity[row] = ladder(tiles[row], CHUNK.n_tiles, ratio=4)
+    for n_tiles in np.unique(capacity):
+        layout = CHUNK._replace(n_tiles=int(n_tiles))
+        for double in (False, True):
+            rows = np.flatnonzero((capacity == n_tiles) & (deep == double))
+            yield from (Chunk(rows[part], layout, double) for part in fill(tiles[rows], layout))
+
+
+def map_corpus(
+    function: Callable[[Documents], Answer], data: Dataset, n_topics: int, precise: Mask | bool
+) -> Answer:
+    """Join `function`'s arrays over all the documents. Deep and `precise` ones are in float64."""
+
+    def answer(chunk: Chunk) -> Answer:
+        dtype = np.float64 if chunk.double else np.float32
+        docs = pack(data, n_topics, rows=chunk.rows, layout=chunk.layout, dtype=dtype)
+        with jax.enable_x64(chunk.double):
+            found: Answer = function(docs)
+        found = jax.tree.map(lambda leaf: np.asarray(leaf)[: len(chunk.rows)], found)
+        return found
+
+    chunks = list(_chunks(data, precise))
+    order = np.argsort(np.concatenate([chunk.rows for chunk in chunks]))
+    parts = thread_map(answer, chunks)
+    joined: Answer = jax.tree.map(lambda *leaves: np.concatenate(leaves)[order], *parts)
+    return joined

@@ -1,0 +1,41 @@
+"""A bounded store of compiled programs.
+
+JAX keeps a program for as long as its function lives, and each one holds memory maps, of which
+Linux allows about 65,000. Nearly every program depends on the number of topics. So they are
+shelved by that number, and the shelf that was used longest ago is dropped.
+"""
+
+from collections.abc import Callable, Hashable
+from functools import lru_cache, partial
+from threading import Lock
+from typing import Any, TypeVar
+
+import jax
+
+Built = TypeVar("Built")
+
+N_SHELVES, SHELF_SIZE = 5, 64
+_lock = Lock()
+
+
+@lru_cache(N_SHELVES)
+def _shelf(n_topics: int) -> Callable[..., Any]:
+    return lru_cache(SHELF_SIZE)(lambda build, *key: build(*key))
+
+
+def shelved(n_topics: int, build: Callable[..., Built], *key: Hashable) -> Built:
+    """``build(*key)``, from the store if it is still there."""
+    with _lock:
+        built: Built = _shelf(n_topics)(build, *key)
+    return built
+
+
+def _jit(function: Callable[..., Any], sizes: Hashable, *static: Hashable) -> Callable[..., Any]:
+    return jax.jit(partial(function, *static))
+
+
+def jitted(
+    n_topics: int, function: Callable[..., Any], *static: Hashable, sizes: Hashable = ()
+) -> Callable[..., Any]:
+    """`function`, compiled with these first arguments. Each of `sizes` is stored on its own."""
+    return shelved(n_topics, _jit, function, sizes, *static)

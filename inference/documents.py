@@ -1,0 +1,118 @@
+"""What an objective is given: a block of documents, and their words under some topics."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpyro
+from jaxtyping import Float
+
+from pczoo.inference.shapes import PerDoc, PerSlot, Shares, Tensor, Topics, full_precision
+from pczoo.inference.word_model import MULTINOMIAL, WordModel
+
+PLATE = "documents"
+
+
+class Words(NamedTuple):
+    """The word likelihood of a block under fixed topics, as a function of the topic shares.
+
+    Attributes
+    ----------
+    probs : (tiles, width, topics)
+        φ[k, w] of the word in each slot.
+    counts, owner, start, model
+        As in `Documents`.
+    """
+
+    probs: Tensor
+    counts: Tensor
+    owner: Tensor
+    start: Tensor
+    model: WordModel = MULTINOMIAL
+
+    def total(self, per_tile: Float[Tensor, "tile *rest"]) -> Float[Tensor, "doc *rest"]:
+        """Add up each document's tiles."""
+        return jax.ops.segment_sum(per_tile, self.owner, len(self.start), indices_are_sorted=True)
+
+    def mix(self, weights: Shares) -> PerSlot:
+        """Σ_k weights[d, k] φ[k, w] for each word w of each document d."""
+        by_tile = weights[self.owner]
+        return jnp.einsum("tsk,tk->ts", self.probs, by_tile, precision=full_precision())
+
+    def unmix(self, weights: PerSlot) -> Shares:
+        """Σ_w weights[d, w] φ[k, w]: the transpose of `mix`."""
+        return self.total(jnp.einsum("tsk,ts->tk", self.probs, weights, precision=full_precision()))
+
+    def padded(self, probs: PerSlot) -> PerSlot:
+        """`probs`, with 1 in the padding, so that logs, ratios and their gradients stay finite."""
+        return jnp.where(self.counts > 0, probs, 1.0)
+
+    def word_probs(self, doc_topic: Shares) -> PerSlot:
+        """p(word | π)."""
+        return self.padded(self.mix(doc_topic))
+
+    def lengths(self) -> PerDoc:
+        """The number of tokens in each document."""
+        return self.total(self.counts.sum(-1))
+
+    def log_kernel(self, word_probs: PerSlot) -> PerDoc:
+        """log p(word sequence) at these probabilities, less a constant of the counts alone."""
+        terms = self.model.word_terms(self.counts, word_probs)
+        return self.total(terms.sum(-1)) + self.model.length_term(self.lengths())
+
+    def log_prob(self, doc_topic: Shares) -> PerDoc:
+        """log p(word sequence | π, φ) of each document, with no multinomial coefficient."""
+        of_words = self.total(self.model.count_constant(self.counts).sum(-1))
+        constant = of_words - self.model.count_constant(self.lengths())
+        return self.log_kernel(self.word_probs(doc_topic)) + constant
+
+
+class Documents(NamedTuple):
+    """A block of documents, whose distinct words are cut into tiles of equal width.
+
+    Attributes
+    ----------
+    word_ids, counts : (tiles, width)
+        Padding has a count of zero.
+    owner : (tiles,)
+        The document slot of each tile, in ascending order.
+    real : (documents,)
+        False for slots that are padding.
+    labels : (documents, columns)
+        As the head encodes them, with NaN where blank.
+    covariates : (documents, covariates)
+        Coded as numbers, and centred. There may be none.
+    start : (documents, topics)
+        Where the embedder starts.
+    scale : float
+        The number of such blocks that the corpus was cut into. A minibatch stacks one or more.
+    word_model
+        How counts depend on word probabilities.
+    """
+
+    word_ids: Tensor
+    counts: Tensor
+    owner: Tensor
+    real: Tensor
+    labels: Tensor
+    covariates: Tensor
+    start: Tensor
+    scale: Tensor
+    word_model: WordModel = MULTINOMIAL
+
+    @contextmanager
+    def plate(self) -> Iterator[None]:
+        """The plate of documents: it masks the padding, and scales the batch up to the corpus."""
+        with (
+            numpyro.plate(PLATE, len(self.real)),
+            numpyro.handlers.scale(scale=self.scale),
+            numpyro.handlers.mask(mask=self.real),
+        ):
+            yield
+
+    def words(self, topic_word: Topics) -> Words:
+        """Look up these documents' words in the topics."""
+        probs = jnp.asarray(topic_word).T.at[self.word_ids].get(mode="promise_in_bounds")
+        return Words(probs, self.counts, self.owner, self.start, self.word_model)

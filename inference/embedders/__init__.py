@@ -1,0 +1,1 @@
+"""Ways to find a document's topic shares. `base` has the protocol."""

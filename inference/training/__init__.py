@@ -1,0 +1,1 @@
+"""Gradient training of any objective, and the quick word-only fits that start it."""

@@ -1,0 +1,81 @@
+"""Take a step for each minibatch, several to a compiled call.
+
+XLA allocates its scratch memory anew in every call. With a large vocabulary, merely touching that
+memory takes a third of a step.
+"""
+
+import time
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from pczoo.inference.batching.batches import Minibatches
+from pczoo.inference.training.sharding import Devices
+from pczoo.inference.batching.tiles import stack
+from pczoo.inference.documents import Documents
+
+STEPS_PER_CALL = 8
+QUICK_COMPILE = {"xla_backend_optimization_level": 2}
+"""On a CPU, compiles about 40% sooner and runs about 6% slower. That suits small problems."""
+
+Step = Callable[[Any, Documents, Any, Any], tuple[Any, Any]]
+"""(state, batch, rate, settings) ↦ (state, result)."""
+
+
+class Sweep:
+    """A compiled step, and the loop that feeds it. A call uses up the state that it is given."""
+
+    def __init__(self, step: Step, devices: Devices) -> None:
+        step = jax.jit(step)  # so that it is traced once, for its shapes and for the loop
+
+        def steps(state: Any, group: Documents, rates: Any, settings: Any, count: Any) -> Any:
+            def take(state: Any, turn: Any) -> tuple[Any, Any]:
+                batch = jax.tree.map(lambda leaf: leaf[turn], group)
+                return step(state, batch, rates[turn], settings)
+
+            def record(turn: Any, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+                state, result = take(carry[0], turn)
+                return state, jax.tree.map(lambda log, new: log.at[turn].set(new), carry[1], result)
+
+            shapes = jax.eval_shape(take, state, 0)[1]
+            blank = jax.tree.map(lambda s: jnp.zeros((len(rates), *s.shape), s.dtype), shapes)
+            return jax.lax.fori_loop(0, count, record, (state, blank))
+
+        self.quick = jax.jit(steps, donate_argnums=0, compiler_options=QUICK_COMPILE)
+        self.optimised = jax.jit(steps, donate_argnums=0)
+        self.devices = devices
+
+    def __call__(
+        self,
+        state: Any,
+        batches: Minibatches,
+        order: NDArray[np.intp],
+        rates: NDArray[np.floating],
+        settings: Any,
+        deadline: float = np.inf,
+    ) -> tuple[Any, dict[int, Any]]:
+        """The last state, and the result of each batch that was reached before the deadline."""
+        small = batches.plan.n_blocks == 1 and jax.default_backend() == "cpu"
+        steps = self.quick if small else self.optimised
+        logs: list[Any] = []
+        for first in range(0, len(order), STEPS_PER_CALL):
+            # The next batches are packed while the last call is still running.
+            group = [batches[index] for index in order[first : first + STEPS_PER_CALL]]
+            docs = self.devices.deal(stack(group + group[:1] * (STEPS_PER_CALL - len(group))))
+            if logs:
+                logs[-1] = jax.device_get(logs[-1])
+                if time.monotonic() > deadline:
+                    break
+            own_rates = np.resize(rates[first:], STEPS_PER_CALL).astype(np.float32)
+            state, log = steps(state, docs, own_rates, settings, len(group))
+            logs.append(log)
+        logs[-1] = jax.device_get(logs[-1])
+        results = [
+            jax.tree.map(itemgetter(turn), log) for log in logs for turn in range(STEPS_PER_CALL)
+        ]
+        return state, dict(zip(order.tolist(), results, strict=False))

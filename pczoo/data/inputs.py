@@ -1,0 +1,112 @@
+"""Take apart what users pass as `X`: a corpus, a DataFrame or a matrix."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+
+from pczoo.arguments import examples
+from pczoo.arrays import Indices, MatrixLike, Objects
+from pczoo.data.corpus import Corpus
+from pczoo.data.groups import find_groups
+from pczoo.data.tokens import TextRules
+from pczoo.data.validation import as_counts
+
+CountsLike: TypeAlias = Corpus | pd.DataFrame | MatrixLike
+LabelsLike: TypeAlias = pd.DataFrame | pd.Series | MatrixLike | None
+GroupsLike: TypeAlias = str | pd.Series | ArrayLike | None
+
+
+def matrix_of(X: CountsLike) -> Any:
+    """The counts of a corpus, or else `X` as it came."""
+    return X.counts if isinstance(X, Corpus) else X
+
+
+def labels_of(X: CountsLike, y: LabelsLike) -> LabelsLike:
+    """`y`, or else the labels of a corpus."""
+    return X.labels if y is None and isinstance(X, Corpus) else y
+
+
+def groups_of(X: CountsLike, counts: csr_array, groups: GroupsLike) -> Indices:
+    """Each document's group. A string names a column of a corpus's `metadata`."""
+    if not isinstance(X, Corpus):
+        return find_groups(counts, given=groups)
+    if isinstance(groups, str):
+        groups = X.grouped(groups).groups
+    return find_groups(counts, X.ids, X.groups if groups is None else groups)
+
+
+def word_names(X: object) -> Objects | None:
+    """The vocabulary of a corpus, or of a DataFrame whose columns are text."""
+    if isinstance(X, Corpus):
+        return X.vocabulary
+    if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
+        return np.asarray(X.columns, dtype=object)
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """The columns that a model was fitted to, which new documents must match.
+
+    Attributes
+    ----------
+    names
+        The words, if they were given.
+    descriptions, reader_settings
+        What else a `Corpus` knew about them.
+    from_frame
+        Whether the names are a DataFrame's, which scikit-learn then expects as feature names.
+    """
+
+    size: int
+    names: Objects | None = None
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    reader_settings: Mapping[str, Any] = field(default_factory=dict)
+    from_frame: bool = False
+
+    @classmethod
+    def of(cls, X: CountsLike, counts: csr_array) -> Self:
+        """The columns of training documents."""
+        names = word_names(X)
+        if not isinstance(X, Corpus):
+            return cls(counts.shape[1], names, from_frame=names is not None)
+        known = {word: X.descriptions[word] for word in X.vocabulary if word in X.descriptions}
+        return cls(counts.shape[1], names, known, dict(X.settings))
+
+    def counts(self, X: CountsLike, owner: str) -> csr_array:
+        """`X` as counts over these columns, for the model named `owner`."""
+        if isinstance(X, Corpus):
+            X = self._counted_alike(X)
+        counts, names = as_counts(matrix_of(X)), word_names(X)
+        if counts.shape[1] != self.size:
+            raise ValueError(
+                f"X has {counts.shape[1]} features, but {owner} is expecting {self.size} features "
+                "as input. Count new documents with the vocabulary of training."
+            )
+        if names is not None and self.names is not None and (names != self.names).any():
+            raise ValueError(
+                f"The words of X are not those of training, in the same order: it has "
+                f"{examples(names[names != self.names], 3)} in place of "
+                f"{examples(self.names[names != self.names], 3)}. Use X[model.vocabulary_] or, for "
+                "a corpus, corpus.with_vocabulary(model.vocabulary_)."
+            )
+        return counts
+
+    def _counted_alike(self, corpus: Corpus) -> Corpus:
+        """Text that was read by other rules is counted again, by those of training."""
+        if corpus.texts is None or self.names is None or "tokenizer" not in self.reader_settings:
+            return corpus
+        ours, theirs = map(TextRules.from_settings, (self.reader_settings, corpus.settings))
+        if isinstance(ours.tokenizer, str) and theirs.tokenizer is not None:
+            ours = replace(ours, tokenizer=theirs.tokenizer)  # a file has only the function's name
+        if ours != theirs:
+            counts, vocabulary, _ = ours.count(corpus.texts)
+            corpus = replace(corpus, counts=counts, vocabulary=vocabulary)
+        if np.array_equal(corpus.vocabulary, self.names):
+            return corpus
+        return corpus.with_vocabulary(self.names)

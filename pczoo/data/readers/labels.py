@@ -1,0 +1,70 @@
+"""Labels, as people type them."""
+
+from typing import NamedTuple
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+
+from pczoo.arguments import examples
+from pczoo.arrays import Objects
+from pczoo.data.readers.table import Names, Table, listed
+
+DASHES = {"-", "–", "—"}
+BLANKS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", ".", *DASHES}
+TRUTHS = [("0", "1"), ("no", "yes"), ("false", "true"), ("n", "y")]
+TRUTH = {word: value for pair in TRUTHS for value, word in enumerate(pair)}
+CODE = r"0\d.*|\d{16,}"
+"""Digits that a number would lose: a leading zero, or more than a float can hold."""
+AS_TYPED = "To keep them, pass labels_as_typed=True."
+
+
+class LabelStyle(NamedTuple):
+    """The readers' settings that bear on labels."""
+
+    decimal: str | None
+    as_typed: bool
+
+
+def _merge_spellings(cells: pd.Series, keys: pd.Series) -> pd.Series:
+    """Each class in its commonest spelling, unless case is all that tells the classes apart."""
+    if keys.nunique() == 1:
+        return cells
+    return keys.map(cells.groupby(keys).agg(lambda spellings: spellings.mode().iloc[0]))
+
+
+def _label(table: Table, name: str, style: LabelStyle, in_matrix: bool) -> Objects:
+    cells = pd.Series(table.codes(name) if style.as_typed else table[name], dtype=object)
+    if style.as_typed:
+        return np.where(cells == "", None, cells)
+    keys = cells.map(
+        {cell: " ".join(normalize("NFKC", cell).casefold().split()) for cell in set(cells)}
+    )
+    has_plus = any(key and not key.strip("+") for key in set(keys))
+    blank = keys.isin(BLANKS - DASHES if has_plus else BLANKS).to_numpy()
+    if marks := sorted(set(cells[blank]) - {""}):
+        table.notes.append(f"In {name!r}, read {examples(marks)} as no label. {AS_TYPED}")
+    cells, keys = cells[~blank], keys[~blank]
+    values = table.numbers(cells.to_numpy(), style.decimal)
+    if set(keys) <= set(TRUTH):
+        one_way = any(set(keys) <= set(pair) for pair in TRUTHS[1:])
+        found = keys if one_way and not in_matrix else keys.map(TRUTH)
+    else:
+        if np.isnan(values).any() or cells.str.fullmatch(CODE).any():
+            found = _merge_spellings(cells, keys)
+        else:
+            whole = (values % 1 == 0).all() and abs(values).max() < 2**63
+            found = pd.Series(values.astype(np.int64) if whole else values, cells.index)
+        if found.nunique() < cells.nunique():
+            merged = cells[cells.groupby(found).transform("nunique") > 1].unique()
+            table.notes.append(f"In {name!r}, merged the spellings {examples(merged)}. {AS_TYPED}")
+    labels = np.full(len(blank), None, dtype=object)
+    labels[~blank] = found.tolist()
+    return labels
+
+
+def labels_in(table: Table, names: Names, style: LabelStyle) -> pd.DataFrame | None:
+    """These columns as classes or numbers, with None for blanks."""
+    names = listed(names)
+    columns = {name: _label(table, name, style, len(names) > 1) for name in names}
+    return pd.DataFrame(columns, dtype=object) if names else None

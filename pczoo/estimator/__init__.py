@@ -1,0 +1,1 @@
+"""The scikit-learn face of the zoo. It checks arguments, and leaves the work to those below."""

@@ -1,0 +1,176 @@
+"""The tuned linear models that a topic model has to answer to."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+from sklearn.base import BaseEstimator
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from pczoo.arguments import check_choice, draw_seed
+from pczoo.arrays import Indices, Matrix, Seed
+from pczoo.data.covariates import CovariatesLike
+from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike
+from pczoo.data.splitting import tuning_folds
+from pczoo.estimator.predicting import Predicts, head_serves
+from pczoo.fitting.calibrating import base_rate
+from pczoo.fitting.linear import Linear, fit_linear
+from pczoo.fitting.memo import Memo
+from pczoo.inference.batching.tiles import Dataset, has_label
+from pczoo.inference.threads import one_blas_thread, thread_map
+from pczoo.learned.calibration import Prediction
+from pczoo.learned.parts import head_of
+from pczoo.learned.schema import Training
+from pczoo.models import Head
+from pczoo.models.heads.likelihood import COVARIATE_SCALE
+
+VARIANCES = np.logspace(-2, 4, 13)
+"""Of the prior on each weight, to try, for rows of unit mean squared length."""
+PATIENCE = 2
+FEATURES = ("tfidf", "counts")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LinearBaseline(Predicts, BaseEstimator):
+    """A linear model of the words, with each label's ridge penalty chosen on held-out documents.
+
+    It has the same head as a topic model would, and so is logistic, ridge, ordinal, negative
+    binomial or proportional-hazards regression. It takes the same blanks, covariates and groups.
+
+    Parameters
+    ----------
+    features : {"tfidf", "counts"}
+        TF-IDF is of log(1 + count).
+    task, head, random_state
+        As in `PCSLDA`.
+
+    Attributes
+    ----------
+    coef_, intercept_ : (outputs, words and then covariates), (outputs,)
+    vocabulary_, head_, fit_time_
+    """
+
+    features: str = "tfidf"
+    task: str = "classification"
+    head: Head | None = None
+    random_state: Seed = None
+
+    def fit(
+        self,
+        X: CountsLike,
+        y: LabelsLike = None,
+        *,
+        covariates: CovariatesLike = None,
+        groups: GroupsLike = None,
+    ) -> Self:
+        """Tune and fit.
+
+        Parameters
+        ----------
+        X, y, covariates, groups
+            As in `PCSLDA.fit`.
+
+        Returns
+        -------
+        self
+        """
+        self._fit(Training.of(X, y, covariates, groups, head_of(self.task, self.head)), Memo())
+        return self
+
+    def _fit(self, training: Training, memo: Memo) -> None:
+        began, data = time.monotonic(), training.data
+        check_choice("features", self.features, FEATURES)
+        if not training.schema.has_labels:
+            raise ValueError(
+                "LinearBaseline requires y to be passed, but the target y is None or all blank."
+            )
+        head, seed = replace(training.schema.head, link="linear"), draw_seed(self.random_state)
+        counts = data.counts.astype(np.float64)
+        self.tfidf_ = TfidfTransformer().fit(counts)
+        self.row_length_ = np.sqrt((counts.data**2).sum() / data.n_docs) or 1.0
+        rows = self._rows(data)
+
+        def tune(part: tuple[Head, slice]) -> Linear:
+            labels = data.labels[:, part[1]]
+            known = np.flatnonzero(has_label(labels))
+            return _tuned(part[0], rows[known], labels[known], training.groups[known], data, seed)
+
+        with one_blas_thread():
+            found = thread_map(tune, head.parts())
+        self.coef_ = np.hstack([part.weights for part in found]).T
+        self.intercept_ = np.concatenate([part.intercept for part in found])
+        own = {name: np.concatenate([part.own[name] for part in found]) for name in found[0].own}
+        self.head_, self.seen_ = replace(head, params=own), training.seen
+        self.base_rate_ = memo.get("base rate", lambda: base_rate(head, data.labels, data.covariates))
+        self._keep_schema(training.schema_for(self, head))
+        self.fit_time_ = time.monotonic() - began
+
+    def _rows(self, data: Dataset) -> csr_array:
+        counts = data.counts.astype(np.float64)
+        if self.features == "counts":
+            words = counts / self.row_length_
+        else:
+            words = self.tfidf_.transform(counts.log1p())
+        return csr_array(hstack([words, csr_array(data.covariates)], format="csr"))
+
+    def _prediction(self, X: CountsLike, covariates: CovariatesLike) -> Prediction:
+        check_is_fitted(self, "coef_")
+        return self._predict(self.schema_.dataset(X, None, covariates))
+
+    def _predict(self, data: Dataset) -> Prediction:
+        scores = self._rows(data) @ self.coef_.T + self.intercept_
+        no_topics = np.empty((data.n_docs, 0))
+        return Prediction(no_topics, scores, scores, [self.head_], np.zeros(data.n_docs, np.intp))
+
+    @available_if(head_serves("predict_proba"))
+    def predict_proba(self, X: CountsLike, covariates: CovariatesLike = None) -> Matrix:
+        """The probability of each class.
+
+        Parameters
+        ----------
+        X : (documents, words) or Corpus
+        covariates : DataFrame, optional
+
+        Returns
+        -------
+        (documents, classes), or (documents, labels) for a label matrix
+        """
+        return self._probabilities(X, covariates)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = self._tagged(super().__sklearn_tags__())
+        tags.target_tags.required = True
+        return tags
+
+
+def _tuned(
+    head: Head, rows: csr_array, labels: Matrix, groups: Indices, data: Dataset, seed: int
+) -> Linear:
+    """Weaken the penalty until the held-out loss has risen twice, and fit all the rows at the best."""
+    folds = tuning_folds(labels, groups, seed)
+    splits = [(rows[kept], labels[kept], rows[held], labels[held]) for kept, held in folds]
+
+    def scales(variance: float) -> Matrix:
+        of_words = np.full(data.counts.shape[1], np.sqrt(variance))
+        return np.append(of_words, np.full(data.covariates.shape[1], COVARIATE_SCALE))
+
+    fits: list[Linear | None] = [None] * len(folds)
+    best_loss, best_index, best_fit, measured = np.inf, len(VARIANCES) // 3, None, {}
+    for index, variance in enumerate(VARIANCES if folds else ()):
+        loss, scores = 0.0, []
+        for fold, (kept, kept_labels, held, held_labels) in enumerate(splits):
+            fits[fold] = fit = fit_linear(head, kept, kept_labels, scales(variance), fits[fold])
+            scores.append(fit.scores(held))
+            loss -= Head.reported_log_prob(head.given(fit.own), scores[-1], held_labels).sum()
+        if loss < best_loss:
+            best_loss, best_index, best_fit = loss, index, fits[0]
+            measured = head.measure(np.vstack(scores), np.vstack([split[3] for split in splits]))
+        if index >= best_index + PATIENCE:
+            break
+    found = fit_linear(head, rows, labels, scales(VARIANCES[best_index]), best_fit)
+    return found._replace(own=found.own | (measured or head.measure(found.scores(rows), labels)))

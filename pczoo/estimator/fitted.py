@@ -1,0 +1,250 @@
+"""What a fitted topic model can do: embed, predict, score, sample and save."""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import replace
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import _check_feature_names_in
+
+from pczoo.arguments import draw_seed
+from pczoo.arrays import Matrix, Objects, Seed, Vector
+from pczoo.data.covariates import CovariatesLike, encode_covariates
+from pczoo.data.inputs import CountsLike, LabelsLike
+from pczoo.estimator.predicting import Predicts, head_serves
+from pczoo.learned.calibration import Calibration, Prediction
+from pczoo.learned.fit import Fit, fit_of
+from pczoo.learned.integrated import integrated_mean
+from pczoo.learned.likelihood import HeldoutScore, heldout_likelihood
+from pczoo.learned.record import HISTORY_COLUMNS, Record
+from pczoo.learned.sampling import sample_corpus
+from pczoo.learned.schema import Schema, Seen
+from pczoo.learned.storage import Saved, save
+
+
+class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
+    """The methods and attributes of every model in the zoo, once it is fitted."""
+
+    objective: Callable[..., None] | None
+    fit_: Fit
+    record_: Record
+    seen_: Seen | None
+
+    def _keep(self, fit: Fit, record: Record, schema: Schema, seen: Seen | None) -> None:
+        """Take on a fit, and show its parts under scikit-learn's names."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self._keep_schema(schema)
+        self.fit_, self.record_, self.seen_ = fit, record, seen
+        self.components_, self.params_, self.calibration_ = fit.topic_word, fit.params, fit.calibration
+        self.alpha_ = float(fit.alpha[0]) if (fit.alpha == fit.alpha[0]).all() else fit.alpha
+        self.concentration_ = getattr(fit.hyper.word_model, "concentration", None)
+        self.hyper_, self.label_weight_ = fit.hyper, fit.hyper.label_weight
+        self.start_, self.n_epochs_, self.converged_ = record.start, record.n_epochs, record.converged
+        self.history_ = pd.DataFrame(record.history, columns=HISTORY_COLUMNS)
+        self.fit_time_, self.word_counts_ = record.fit_time, record.word_counts
+        self.topic_prevalence_ = record.averages.prevalence
+        self.topic_names_ = list(record.names)
+        self.descriptions_ = schema.columns.descriptions
+        self.reader_settings_ = schema.columns.reader_settings
+        self.head_ = fit.calibration.head_for(fit.head)
+        self.noise_scale_ = fit.head.coding.scale * self.head_.params.get("noise", np.empty(0))
+        if not fit.program.own_scores:
+            self.calibrated_coef_, self.intercept_, self.covariate_coef_ = self._weights(fit.calibration)
+            raw = Calibration.identity(fit.head, {}, fit.calibration.covariate_coef.shape[1])
+            self.coef_ = self._weights(raw)[0] if fit.program.margin else self.calibrated_coef_
+
+    def _weights(self, calibration: Calibration) -> tuple[Matrix, Vector, pd.DataFrame]:
+        """η, the intercept and the covariates' weights, calibrated and in the label's own units."""
+        fit, factor = self.fit_, calibration.factor
+        mean, scale = fit.head.coding.mean, fit.head.coding.scale
+        coef = np.asarray(fit.params.get("coef", np.zeros((0, fit.hyper.n_topics))), np.float64)
+        coef = factor * scale[:, None] * coef
+        intercept = mean + scale * (factor * np.float64(fit.params.get("intercept", 0)) + calibration.shift)
+        if fit.head.link == "linear":  # the shares sum to one
+            coef, intercept = coef + intercept[:, None], np.zeros_like(intercept)
+        weights = factor * fit.params.get("covariate_coef", 0.0) + calibration.covariate_coef
+        names = [name for covariate in self.schema_.covariates for name in covariate.columns]
+        return coef, intercept, pd.DataFrame(scale[:, None] * weights, fit.head.outputs, names)
+
+    def _prediction(self, X: CountsLike, covariates: CovariatesLike) -> Prediction:
+        fit = fit_of(self)
+        self.schema_.require_labels()
+        return fit.predict(self.schema_.dataset(X, None, covariates))
+
+    def transform(self, X: CountsLike, covariates: CovariatesLike = None) -> Matrix:
+        """The predict-mode topic shares. No label is involved.
+
+        Parameters
+        ----------
+        X : (documents, words) or Corpus
+        covariates : DataFrame, optional
+            Only a variant whose embedding may read them needs them here.
+
+        Returns
+        -------
+        (documents, topics)
+        """
+        return self.embed(X, covariates=covariates)
+
+    def embed(
+        self, X: CountsLike, y: LabelsLike = None, *, covariates: CovariatesLike = None
+    ) -> Matrix:
+        """The train-mode shares, which have seen `y`. Without `y`, those of predict mode.
+
+        Parameters
+        ----------
+        X : (documents, words) or Corpus
+        y : labels, optional
+        covariates : DataFrame, optional
+
+        Returns
+        -------
+        (documents, topics)
+        """
+        fit = fit_of(self)
+        if y is None and fit.program.standard:
+            return fit.predict(self.schema_.words_only(X)).doc_topic
+        return fit.predict(self.schema_.dataset(X, y, covariates), seeing=y is not None).doc_topic
+
+    @available_if(head_serves("predict_proba"))
+    def predict_proba(
+        self, X: CountsLike, covariates: CovariatesLike = None, *, integrated: bool = False
+    ) -> Matrix:
+        """The probability of each class, from the words alone.
+
+        Parameters
+        ----------
+        X : (documents, words) or Corpus
+        covariates : DataFrame, optional
+            Needed if the model was fitted with them.
+        integrated : bool
+            Average over the posterior of the shares, in place of taking their MAP. It is slower,
+            and has a Monte Carlo error of about 0.01.
+
+        Returns
+        -------
+        (documents, classes), or (documents, labels) for a label matrix
+        """
+        if not integrated:
+            return self._probabilities(X, covariates)
+        fit = fit_of(self)
+        self.schema_.require_labels()
+        data = self.schema_.dataset(X, None, covariates)
+        return integrated_mean(fit, data, lambda head, scores: head.probabilities(scores))
+
+    def heldout_likelihood(
+        self, X: CountsLike, method: str = "auto", **settings: Any
+    ) -> HeldoutScore:
+        """log p(words) of each document.
+
+        Parameters
+        ----------
+        X, method, **settings
+            As in `pczoo.heldout_likelihood`.
+
+        Returns
+        -------
+        HeldoutScore
+        """
+        return heldout_likelihood(self, X, method=method, **settings)
+
+    def sample(
+        self, lengths: ArrayLike, random_state: Seed = None, *, covariates: CovariatesLike = None
+    ) -> tuple[NDArray[np.int64], Objects | None]:
+        """New documents and their labels, from the fitted model.
+
+        Parameters
+        ----------
+        lengths : list of int
+            The number of tokens in each document.
+        random_state : int, RandomState or None
+        covariates : DataFrame, optional
+            Needed if the model was fitted with them.
+
+        Returns
+        -------
+        counts : (documents, words)
+        labels : as `fit` saw them, or None if it saw none
+        """
+        fit = fit_of(self)
+        coded = encode_covariates(self.schema_.covariates, covariates, np.size(lengths))
+        return sample_corpus(fit, lengths, coded, draw_seed(random_state))
+
+    def name_topics(self, names: Mapping[int, str] | Sequence[str]) -> Self:
+        """Give topics names, which are saved, and shown in every table, plot and page.
+
+        Parameters
+        ----------
+        names : dict from topic number to name, or a list with one for each topic
+
+        Returns
+        -------
+        self
+        """
+        n_topics = fit_of(self).hyper.n_topics
+        if not isinstance(names, Mapping | pd.Series):
+            if isinstance(names, str | Set) or len(names) != n_topics:
+                raise ValueError(f"Pass a list of {n_topics} names, or a dict by topic number.")
+            names = dict(enumerate(names))
+        for topic, name in names.items():
+            if topic not in range(n_topics) or not isinstance(name, str):
+                raise ValueError(f"Cannot name topic {topic!r} {name!r}: topics are 0 to {n_topics - 1}, and names are text.")
+        self.topic_names_ = [names.get(k, old) for k, old in enumerate(self.topic_names_)]
+        return self
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model to one file, for `pczoo.load`. It holds nothing about any document.
+
+        Parameters
+        ----------
+        path : path
+            An earlier file there stays whole until the new one is.
+        """
+        name = getattr(self, "variant_", type(self).__name__)
+        is_variant = not type(self).__module__.startswith("pczoo.") or hasattr(self, "variant_")
+        settings = self.get_params(deep=False)
+        fit, record = fit_of(self), replace(self.record_, names=tuple(self.topic_names_))
+        save(Saved(name, is_variant, settings, fit, record, self.schema_), path)
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Objects:
+        """The names of `transform`'s columns.
+
+        Parameters
+        ----------
+        input_features : list of str, optional
+            Only checked.
+
+        Returns
+        -------
+        (topics,) of str
+        """
+        n_topics = fit_of(self).hyper.n_topics
+        _check_feature_names_in(self, input_features)
+        return np.array([f"topic_{k}" for k in range(n_topics)], dtype=object)
+
+    def __str__(self) -> str:
+        if not hasattr(self, "fit_"):
+            return repr(self)
+        labels = "; ".join(self.record_.labels or self.head_.outputs) or "none"
+        ending = "converged" if self.converged_ else "stopped early"
+        words = "" if self.concentration_ is None else f", bursty with s = {self.concentration_:.3g}"
+        lines = [
+            repr(self),
+            f"topics    {len(self.components_)}, over {self.n_features_in_:,} words{words}",
+            f"labels    {labels}; at weight {self.label_weight_:.4g}",
+            f"training  {self.n_epochs_} epochs from the {self.start_} start, {ending}, "
+            f"{self.fit_time_:.1f} s",
+        ]
+        if scores := self.record_.held_out:
+            lines.append("held out  " + ", ".join(f"{k} {v:.3f}" for k, v in scores.items()))
+        return "\n  ".join(lines)
+
+    def __sklearn_tags__(self) -> Tags:
+        return self._tagged(super().__sklearn_tags__())

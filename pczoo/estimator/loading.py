@@ -1,0 +1,164 @@
+"""Open a saved model."""
+
+from dataclasses import replace
+from os import PathLike
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from pczoo.data.covariates import Covariate
+from pczoo.data.inputs import Columns
+from pczoo.estimator.model import TopicModel, WeightedTopicModel
+from pczoo.estimator.zoo import ZOO
+from pczoo.learned import storage
+from pczoo.learned.calibration import Calibration
+from pczoo.learned.fit import Fit, Short
+from pczoo.learned.parts import SOLVERS, embedder_of
+from pczoo.learned.probing import Probe
+from pczoo.learned.program import STANDARD, STOCK, Program
+from pczoo.learned.record import Averages, Record
+from pczoo.learned.schema import Schema
+from pczoo.models import Embedder, Head, Hyper, WordModel
+from pczoo.models.heads.coding import Coding
+
+Part = TypeVar("Part")
+CLASSES = {kind.__name__: kind for kind in ZOO.values()}
+
+
+class _NeedsCodeError(Exception):
+    """The file is sound, but the caller must supply code for it."""
+
+
+def _descendants(base: type[Part]) -> list[type[Part]]:
+    return [found for child in base.__subclasses__() for found in (child, *_descendants(child))]
+
+
+def _class_named(name: str, base: type[Part], given: object, trusted: bool, option: str) -> type[Part]:
+    """One of pczoo's own classes, or the user's: as given or, once they name theirs, as defined."""
+    if isinstance(given, base) and type(given).__name__ == name:
+        return type(given)
+    known = [kind for kind in _descendants(base) if kind.__name__ == name]
+    own = [kind for kind in known if kind.__module__.startswith("pczoo.")]
+    if not (own or (trusted and known)):
+        raise _NeedsCodeError(f"has the {option} {name}. Pass one: load(path, cls=…, {option}={name}(…))")
+    return own[0] if own else known[-1]
+
+
+def _estimator(content: dict[str, Any], cls: type[TopicModel] | None) -> tuple[TopicModel, Program]:
+    name, probe, traits = content["class"], content["probe"], content["program"]
+    kind = cls or (None if content["variant"] else CLASSES[name])
+    if kind is None or kind.objective is None:
+        if probe is not None and not probe["is_standard"]:
+            raise _NeedsCodeError(f"is a variant that predicts in its own way. Pass its class: load(path, cls={name})")
+        kind = WeightedTopicModel if "label_weight" in content["settings"] else TopicModel
+        same = traits["has_train_mode"] and (probe is None or probe["has_standard_train_mode"])
+        program = replace(STANDARD, margin=traits["margin"], has_train_mode=same)
+    else:
+        program = Program(kind.objective, kind.model, kind.train_mode, supervised=kind.supervised, **traits)
+        program = replace(program, standard=probe is None)
+        if probe is not None and kind.objective in STOCK and not probe["is_standard"]:
+            raise _NeedsCodeError(f"is a {name}, not a {kind.__name__}. Pass that class as cls")
+    model = kind()
+    model.set_params(**{k: v for k, v in content["settings"].items() if k in model.get_params(deep=False)})
+    if kind.objective is None:
+        vars(model).update(variant_=name, margin=traits["margin"])
+    return model, program
+
+
+def _build(content: dict[str, Any], cls: type[TopicModel] | None, parts: dict[str, Any]) -> TopicModel:
+    model, program = _estimator(content, cls)
+    model.set_params(**{name: part for name, part in parts.items() if part is not None})
+    stored = content["head"]
+    head_class = _class_named(stored["class"], Head, model.head, cls is not None, "head")  # type: ignore[type-abstract]
+    head = head_class(**stored["fields"], coding=Coding(**stored["coding"]))
+    if not head_class.__module__.startswith("pczoo."):
+        model.head = head_class(**stored["fields"])
+    stored = content["word_model"]
+    word_class = _class_named(stored["class"], WordModel, model.word_model, cls is not None, "word_model")  # type: ignore[type-abstract]
+    word_model = object.__new__(word_class)
+    vars(word_model).update(stored["fields"])
+    if stored := content["solver"]:
+        solver = type(SOLVERS[stored["name"]])(**stored["fields"])
+    elif callable(model.solver):
+        solver = embedder_of(model.solver)
+    else:
+        raise _NeedsCodeError("has an embedder of its own. Pass it: load(path, solver=…)")
+
+    topic_word = content["components"]
+    hyper = Hyper(*topic_word.shape, solver=solver, word_model=word_model, **content["hyper"])
+    short = tuple(Short(rung.pop("longest"), Calibration(**rung)) for rung in content["short"])
+    fit = Fit(program, head, hyper, content["params"], Calibration(**content["calibration"]), short, topic_word)
+    words = content["vocabulary"]
+    names = None if words is None else np.array(words, dtype=object)
+    about = (content[name] for name in ("descriptions", "reader_settings", "fitted_to_dataframe"))
+    covariates = tuple(Covariate(**each) for each in content["covariates"])
+    schema = Schema(Columns(hyper.n_words, names, *about), head, covariates, type(model).__name__)
+    _check_whole(fit, schema)
+    if not program.standard:
+        _check_class(fit, Probe(**content["probe"]), content["class"])
+
+    averages = content["record"].pop("averages")
+    known = Averages(**averages) if "effects" in averages else Averages.simulated(fit, **averages)
+    model._keep(fit, Record(averages=known, **content["record"]), schema, seen=None)
+    return model
+
+
+def _check_whole(fit: Fit, schema: Schema) -> None:
+    topic_word, names, n_outputs = fit.exact_topics, schema.columns.names, fit.head.n_outputs
+    assert topic_word is not None
+    coef_shape = np.shape(fit.params.get("coef", np.zeros((n_outputs, len(topic_word)))))
+    whole = (
+        (fit.program.own_scores or coef_shape == (n_outputs, len(topic_word)))
+        and all(np.shape(each.shift) == (n_outputs,) for each in fit.calibrations)
+        and (names is None or len(names) == topic_word.shape[1])
+        and all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((fit.params, fit.calibrations)))
+        and topic_word.min() >= 0
+        and np.allclose(topic_word.sum(axis=1), 1)
+    )
+    if not whole:
+        raise ValueError("its arrays do not make a model")
+
+
+def _check_class(fit: Fit, probe: Probe, name: str) -> None:
+    fault = f"was saved by a class {name} that predicted otherwise than this one. Pass that as cls"
+    try:
+        same = probe.is_met_by(fit)
+    except (ValueError, TypeError, LookupError) as error:
+        raise _NeedsCodeError(f"{fault} ({error})") from error
+    if not same:
+        raise _NeedsCodeError(fault)
+
+
+def load(
+    path: str | PathLike[str],
+    cls: type[TopicModel] | None = None,
+    *,
+    head: Head | None = None,
+    word_model: WordModel | None = None,
+    solver: Embedder | None = None,
+) -> TopicModel:
+    """Read a model written by its `save` method, in any release. No code in the file is run.
+
+    Parameters
+    ----------
+    path : path
+    cls : subclass of TopicModel, optional
+        The class of a variant. One that predicts as the six do loads without it, and can then do
+        all but `fit`. The class is checked against answers that the file holds.
+    head, word_model, solver : optional
+        Parts of your own, if the model had any. Their learned values come from the file.
+
+    Returns
+    -------
+    TopicModel
+    """
+    if cls is not None and not (isinstance(cls, type) and issubclass(cls, TopicModel)):
+        raise ValueError(f"cls must be a subclass of pczoo.TopicModel, but is {cls!r}.")
+    content = storage.read(path)
+    try:
+        return _build(content, cls, {"head": head, "word_model": word_model, "solver": solver})
+    except _NeedsCodeError as error:
+        raise ValueError(f"A model file holds no code, and {path} {error}.") from None
+    except storage.DAMAGE as error:
+        raise storage.damaged(path, error) from error

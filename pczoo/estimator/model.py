@@ -1,0 +1,316 @@
+"""The scikit-learn estimator that binds a NumPyro objective to the trainer."""
+
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+
+from pczoo import limits
+from pczoo.arguments import check_choice, check_number, draw_seed
+from pczoo.arrays import Matrix, Seed
+from pczoo.data.covariates import CovariatesLike
+from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike
+from pczoo.data.outside import gibbs_topics, outside_topics
+from pczoo.data.validation import as_alpha
+from pczoo.estimator import parameters
+from pczoo.estimator.fitted import FittedTopics
+from pczoo.estimator.progress import progress
+from pczoo.fitting.burstiness import choose_word_model
+from pczoo.fitting.constraint import solve_constrained
+from pczoo.fitting.defaults import default_label_weight, default_topic_prior
+from pczoo.fitting.finish import finish
+from pczoo.fitting.leaks import rein_in
+from pczoo.fitting.memo import Memo
+from pczoo.fitting.problem import Problem
+from pczoo.fitting.seeds import seeds_of
+from pczoo.fitting.solution import Solution
+from pczoo.fitting.solve import solve
+from pczoo.inference.program import Objective
+from pczoo.inference.threads import one_blas_thread
+from pczoo.inference.training.sharding import Devices
+from pczoo.learned.parts import WORD_MODELS, embedder_of, head_of
+from pczoo.learned.program import Program, examine
+from pczoo.learned.schema import Training
+from pczoo.models import Embedder, Head, Hyper, WordModel, power_slda, slda
+from pczoo.models.heads.likelihood import LINKS
+from pczoo.models.word_terms import WORD_TERMS
+
+DEFAULT_TOPICS, DEFAULT_ALPHA = 25, 0.1
+STARTS = {"auto": ("lda", "contrast"), "lda": ("lda",), "contrast": ("contrast",), "gibbs": ()}
+
+
+def _is_auto(setting: object) -> bool:
+    return isinstance(setting, str) and setting == "auto"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TopicModel(FittedTopics):
+    """A supervised topic model. A subclass supplies the `objective`."""
+
+    __doc__ = parameters.described(__doc__, parameters.SHARED)
+
+    objective: ClassVar[Objective | None] = None
+    """The NumPyro program whose log density is maximised."""
+    model: ClassVar[Callable[..., None]] = staticmethod(slda.model)
+    """The generative NumPyro program."""
+    train_mode: ClassVar[bool] = False
+    """Whether the objective's embedding sees the label."""
+    margin: ClassVar[bool] = False
+    """Whether the scores are trained as a margin, and need calibrating."""
+    supervised: ClassVar[bool] = True
+    """Whether the objective has a label term."""
+
+    n_topics: int | None = None
+    alpha: ArrayLike | str = DEFAULT_ALPHA
+    topic_prior: float | str = "auto"
+    task: str = "classification"
+    head: Head | None = None
+    link: str = "auto"
+    word_term: str = "left_out"
+    word_model: str | WordModel = "auto"
+    init: Any = "auto"
+    seed_words: Mapping[str, Sequence[str]] | None = None
+    solver: str | Embedder = "newton"
+    early_stopping: bool = True
+    max_epochs: int = 200
+    max_time: float | None = None
+    n_devices: int = 1
+    verbose: bool = True
+    random_state: Seed = None
+
+    def fit(
+        self,
+        X: CountsLike,
+        y: LabelsLike = None,
+        *,
+        covariates: CovariatesLike = None,
+        groups: GroupsLike = None,
+    ) -> Self:
+        """Fit the topics and the label head.
+
+        Parameters
+        ----------
+        X : (documents, words) or Corpus
+            Counts. A corpus brings its own labels, covariates and groups.
+        y : labels, optional
+            NaN, None and pd.NA are blanks.
+        covariates : DataFrame, optional
+            Numbers or categories that the head takes beside the topics. They may have blanks.
+        groups : (documents,) or str, optional
+            Documents that belong together, such as a patient's visits, or the column of a corpus's
+            `metadata` that says so. By default those that share an id, or else identical ones.
+
+        Returns
+        -------
+        self
+        """
+        self._check_settings()
+        training = Training.of(X, y, covariates, groups, head_of(self.task, self.head))
+        self._fit(training, Memo())
+        return self
+
+    def _fit(self, training: Training, memo: Memo, warm: tuple[Matrix, ...] = ()) -> Solution:
+        """Fit, with one more candidate start if `warm` has the topics of a nearby label weight."""
+        began = time.monotonic()
+        with one_blas_thread():
+            problem = self._problem(training, memo)
+            if warm:
+                problem = replace(problem, starts=(*problem.starts, "warm"), warm_topics=warm)
+            suspect = self._init_may_know(training)
+            with progress(type(self).__name__, self.verbose) as tick:
+                problem = replace(problem, tick=tick)
+                solution = self._solve(problem, suspect)
+                taught = problem.hyper.label_weight > 0 and self.supervised
+                fit, record = finish(problem, solution, began, list(self.seed_words or ()), saw_labels=taught or suspect)
+
+        # Nothing is set before here, so a fit that fails leaves an earlier one whole.
+        self._keep(fit, record, training.schema_for(self, problem.head), training.seen)
+        if not self.converged_ and self.max_epochs:
+            warnings.warn(
+                f"{type(self).__name__} was still improving when it reached max_epochs or "
+                "max_time. The best model so far is kept.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return solution
+
+    def _check_settings(self) -> None:
+        if type(self).objective is None:
+            name = getattr(self, "variant_", "of your own, with an objective")
+            raise ValueError(f"To fit, use the class {name}. A model file holds no code.")
+        if self.n_topics is not None:
+            check_number("n_topics", self.n_topics, 1, whole=True)
+            limits.check_size("n_topics", self.n_topics, limits.MAX_TOPICS, "Use fewer topics.")
+        if not _is_auto(self.alpha) and np.ndim(self.alpha) == 0:
+            check_number("alpha", self.alpha, strict=True)
+        if not _is_auto(self.topic_prior):
+            check_number("topic_prior (unless 'auto')", self.topic_prior, strict=True)
+        head_of(self.task, self.head)
+        embedder_of(self.solver)
+        check_choice("link", self.link, ("auto", *LINKS))
+        check_choice("word_term", self.word_term, WORD_TERMS)
+        if not isinstance(self.word_model, WordModel):
+            check_choice("word_model (unless it is a WordModel)", self.word_model, WORD_MODELS)
+        check_number("max_epochs", self.max_epochs, whole=True)
+        if self.max_time is not None:
+            check_number("max_time", self.max_time, strict=True)
+        if isinstance(self.init, str):
+            check_choice("init", self.init, STARTS)
+        if self.n_devices not in (-1, *range(1, jax.device_count() + 1)):
+            raise ValueError(
+                f"n_devices is {self.n_devices!r}, but JAX has {jax.device_count()}. "
+                "Pass at most that, or -1 for all."
+            )
+        in_step = isinstance(self.random_state, Integral) and self.max_time is None
+        if self.n_devices != 1 and jax.process_count() > 1 and not in_step:
+            raise ValueError(
+                "Hosts that share a fit must make the same choices. Pass an integer "
+                "random_state, and no max_time."
+            )
+
+    def _checked_problem(self, training: Training, memo: Memo) -> Problem:
+        """The problem, as far as it follows from the settings. Whatever can be refused is."""
+        deadline, data, kind = time.monotonic() + (self.max_time or np.inf), training.data, type(self)
+        assert kind.objective is not None
+        if self.supervised and not training.schema.has_labels:
+            raise ValueError(
+                f"{kind.__name__} requires y to be passed, but the target y is None or all "
+                "blank: there are no labels. Label some documents, or fit pczoo.LDA."
+            )
+        if not data.counts.nnz:
+            raise ValueError("Every document in X is empty. Check how the words were counted.")
+        given, (n_docs, n_words) = None, data.counts.shape
+        if not isinstance(self.init, str):
+            given = outside_topics(self.init, self.n_topics, data.counts, training.schema.columns.names)
+        n_topics = len(given) if given is not None else int(self.n_topics or DEFAULT_TOPICS)
+        limits.check_problem(n_docs, n_words, n_topics)
+        alpha = as_alpha(DEFAULT_ALPHA if _is_auto(self.alpha) else self.alpha, n_topics)
+        is_vector = _is_auto(self.alpha) or np.ndim(self.alpha) > 0
+        hyper = Hyper(
+            n_topics,
+            n_words,
+            alpha=alpha if is_vector else float(alpha[0]),
+            solver=embedder_of(self.solver),
+            word_term=self.word_term,
+        )
+        if self.seed_words is not None:
+            if given is not None or self.init == "gibbs":
+                raise ValueError("seed_words steers new topics, so it does not go with this init.")
+            seeds = seeds_of(self.seed_words, training.schema.columns.names, data.counts, n_topics)
+            hyper = replace(hyper, seeds=seeds)
+        if isinstance(self.word_model, WordModel):
+            hyper = replace(hyper, word_model=self.word_model)
+        program = Program(kind.objective, kind.model, self.train_mode, self.margin, self.supervised)
+        program, head = examine(program, training.schema.head, hyper, data, self.link)
+        return Problem(
+            program=program,
+            head=head,
+            hyper=hyper,
+            data=data,
+            groups=training.groups,
+            mean_tokens=float(data.counts.sum(dtype=np.float64)) / n_docs,
+            learns_alpha=_is_auto(self.alpha),
+            starts=STARTS[self.init] if given is None else ("given",),
+            given_topics=given,
+            warm_topics=(),
+            early_stopping=bool(self.early_stopping),
+            max_epochs=int(self.max_epochs),
+            seed=draw_seed(self.random_state),
+            devices=Devices(jax.device_count() if self.n_devices == -1 else self.n_devices),
+            deadline=deadline,
+            tick=lambda stage: None,
+            memo=memo,
+        )
+
+    def _problem(self, training: Training, memo: Memo) -> Problem:
+        """The whole problem, with the settings that follow from the data."""
+        problem = self._checked_problem(training, memo)
+        hyper, tokens, data = problem.hyper, problem.mean_tokens, problem.data
+        if self.word_model in ("auto", "bursty"):
+            key = "word model", hyper.n_topics, problem.seed
+            word_model, tokens = memo.get(key, lambda: choose_word_model(problem, str(self.word_model)))
+            hyper = replace(hyper, word_model=word_model)
+        prior = self.topic_prior
+        if _is_auto(prior):
+            prior = default_topic_prior(tokens * data.n_docs, hyper.n_topics * hyper.n_words)
+        hyper = replace(hyper, topic_prior=float(prior), label_weight=self._weight(tokens, data.labels))
+        problem = replace(problem, hyper=hyper, mean_tokens=tokens)
+        if problem.starts:
+            return problem
+        alpha, seed = float(np.mean(hyper.alpha)), problem.seed
+        gibbs = problem.shared(
+            ("gibbs",),
+            lambda: gibbs_topics(data.counts, hyper.n_topics, alpha=alpha, random_state=seed),
+        )
+        return replace(problem, starts=("given",), given_topics=gibbs)
+
+    def _init_may_know(self, training: Training) -> bool:
+        """Whether the topics of `init` may have been shaped by these documents' labels."""
+        init = self.init
+        if isinstance(init, str) or not training.schema.has_labels:
+            return False
+        if not isinstance(init, FittedTopics):
+            return not isinstance(init, BaseEstimator)  # scikit-learn's topic models take no labels
+        if not init.record_.saw_labels:
+            return False
+        return init.seen_ is None or init.seen_.recognises(training.data.counts)
+
+    def _weight(self, mean_tokens: float, labels: Matrix) -> float:
+        return 1.0
+
+    def _solve(self, problem: Problem, suspect: bool) -> Solution:
+        solution = solve(problem if self.supervised else problem.with_weight(0))
+        if not self.supervised:  # train mode weighs its label once
+            solution = replace(solution, fit=replace(solution.fit, hyper=replace(solution.fit.hyper, label_weight=1.0)))
+        return rein_in(problem, solution) if suspect else solution
+
+    def __sklearn_clone__(self) -> Self:
+        twin: Self = super().__sklearn_clone__()
+        if isinstance(self.init, BaseEstimator):
+            twin.init = self.init  # a clone of it would have forgotten its topics
+        return twin
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self.supervised
+        return tags
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class WeightedTopicModel(TopicModel):
+    """A `TopicModel` whose label term has a weight λ."""
+
+    __doc__ = parameters.described(__doc__, parameters.SHARED.rstrip() + parameters.WEIGHTED)
+
+    model: ClassVar[Callable[..., None]] = staticmethod(power_slda.model)
+
+    label_weight: float | str = "auto"
+    max_label_loss: float | None = None
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        if not _is_auto(self.label_weight):
+            check_number("label_weight (unless 'auto')", self.label_weight)
+        if self.max_label_loss is not None:
+            check_number("max_label_loss", self.max_label_loss, strict=True)
+            if not _is_auto(self.label_weight):
+                raise ValueError("Pass label_weight or max_label_loss, not both: each sets λ.")
+
+    def _weight(self, mean_tokens: float, labels: Matrix) -> float:
+        if _is_auto(self.label_weight):
+            return default_label_weight(mean_tokens, labels)
+        return float(self.label_weight)
+
+    def _solve(self, problem: Problem, suspect: bool) -> Solution:
+        if self.max_label_loss is None:
+            return super()._solve(problem, suspect)
+        return solve_constrained(problem, self.max_label_loss)

@@ -1,0 +1,1 @@
+"""Score fitted models, and fit the baselines that they answer to."""

@@ -1,0 +1,254 @@
+"""The two posteriors over a document's topic shares: p(π | x), and p(π | x, y)."""
+
+import warnings
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import xarray as xr
+from scipy.special import softmax
+
+from pczoo.arguments import check_choice, check_number, draw_seed, examples
+from pczoo.arrays import Matrix, Seed
+from pczoo.data.corpus import Corpus
+from pczoo.data.covariates import CovariatesLike
+from pczoo.data.inputs import CountsLike, LabelsLike, labels_of
+from pczoo.data.validation import lengths
+from pczoo.estimator.model import TopicModel
+from pczoo.inference.batching.tiles import Dataset
+from pczoo.inference.compiled import jitted
+from pczoo.inference.documents import Documents
+from pczoo.inference.sampling.frame import Frame
+from pczoo.inference.sampling.nuts import nuts
+from pczoo.inference.shapes import Params, Scalar
+from pczoo.inference.threads import thread_map
+from pczoo.learned.answers import Values, label_log_prob, label_term
+from pczoo.learned.calibration import Calibration
+from pczoo.learned.chains import N_CHAINS, STEPS_A_CALL, Party, one_at_a_time, parties, raw_scores
+from pczoo.learned.fit import Fit, fit_of
+from pczoo.learned.program import Program
+from pczoo.limits import MAX_SHARE_CELLS, check_size
+from pczoo.models import Head
+
+METHODS = ("nuts", "hmc", "laplace", "map")
+DRAW_DIMS = ("chain", "draw", "mode", "document")
+ACCEPTANCES = (0.85, 0.97, 0.995)
+"""NUTS's targets. A document whose draws diverge is sampled again at the next."""
+FEW_DIVERGENCES, MANY_DIVERGENCES = 0.002, 0.01
+GOOD_R_HAT, BAD_R_HAT = 1.05, 1.1
+THINNINGS = (1, 4, 16, 64)
+"""The steps between the draws of "hmc". A document whose chains disagree goes on at the next."""
+HMC_WARM_UP = 16
+
+
+class Effort(NamedTuple):
+    """How many draws to take."""
+
+    n_chains: int
+    n_warmup: int
+    n_draws: int
+
+
+def r_hat(draws: Matrix) -> Matrix:
+    """Split R̂ of the worst topic, for shares of shape (chain, draw, …, topic).
+
+    It is of their fourth roots, which are nearer to normal than sparse shares are.
+    """
+    half = draws.shape[1] // 2
+    if half < 2:
+        return np.full(draws.shape[2:-1], np.nan)
+    roots = np.concatenate([draws[:, :half], draws[:, -half:]]) ** 0.25
+    within = roots.var(axis=1, ddof=1).mean(axis=0) + 1e-12
+    between = roots.mean(axis=1).var(axis=0, ddof=1)
+    return np.asarray(np.sqrt((half - 1) / half + between / within).max(axis=-1))
+
+
+def _nuts(
+    program: Program,
+    head: Head,
+    effort: Effort,
+    seeing: bool,
+    values: Values,
+    calibration: Calibration,
+    docs: Documents,
+    frame: Frame,
+    seed: Scalar,
+    acceptance: Scalar,
+) -> Params:
+    term = one_at_a_time(label_term(program, head, values, calibration, docs)) if seeing else None
+    return nuts(frame, term, seed, acceptance, *effort)
+
+
+def _by_nuts(party: Party, effort: Effort) -> list[Params]:
+    fit = party.fit
+    static = fit.program.answering, fit.head, effort, party.seeing
+    sample, found = jitted(fit.hyper.n_topics, _nuts, *static, sizes=party.n_entries), []
+    for position in party.everyone:
+        for acceptance in ACCEPTANCES:
+            seed = party.rng.integers(2**31, dtype=np.int32)
+            with jax.enable_x64(False):
+                trace = jax.device_get(sample(party.values, *party.one(position), seed, acceptance))
+            if trace["diverging"].mean() <= FEW_DIVERGENCES:
+                break
+        found.append(trace)
+    return found
+
+
+def _by_hmc(party: Party, effort: Effort) -> list[Params]:
+    """Many short chains with steps of fixed number, for all the documents at once."""
+    term, power = (label_term, 1.0) if party.seeing else (label_log_prob, 0.0)
+    n_steps = -(-effort.n_draws // STEPS_A_CALL) * STEPS_A_CALL
+    draws = np.empty((N_CHAINS, n_steps, len(party.rows), party.fit.hyper.n_topics))
+    which = party.everyone
+    for thinning in THINNINGS:
+        party.walk(term, which, np.full(HMC_WARM_UP * thinning, power))
+        for first in range(0, n_steps, STEPS_A_CALL):
+            shares = party.walk(term, which, np.full(STEPS_A_CALL * thinning, power))[0]
+            draws[:, first : first + STEPS_A_CALL, which] = shares[:, ::thinning].transpose(2, 1, 0, 3)
+        which = which[r_hat(draws[:, :, which]) > GOOD_R_HAT]
+        if not len(which):
+            break
+    return [{"doc_topic": draws[:, : effort.n_draws, position]} for position in party.everyone]
+
+
+def _by_laplace(party: Party, effort: Effort) -> list[Params]:
+    found = []
+    for mode, precision in zip(party.modes, party.geometry[1], strict=True):
+        noise = party.rng.normal(size=(effort.n_chains, effort.n_draws, len(mode)))
+        logs = np.log(mode) + noise @ np.linalg.inv(np.linalg.cholesky(precision))
+        found.append({"doc_topic": softmax(logs, axis=-1)})
+    return found
+
+
+SAMPLERS = {"nuts": _by_nuts, "hmc": _by_hmc, "laplace": _by_laplace}
+
+
+def _sample(fit: Fit, data: Dataset, peaks: Matrix, method: str, effort: Effort, seed: int) -> Params:
+    """``doc_topic`` and any statistics, by chain, draw, mode and document."""
+    jobs = [
+        party
+        for mode, modes in enumerate(peaks)
+        for party in parties(fit, data, modes, seed + mode, seeing=mode == 1)
+    ]
+    jobs.sort(key=lambda party: party.rows[0])  # so that both modes compile side by side
+    traces: Params = {}
+    for party, found in zip(jobs, thread_map(lambda job: SAMPLERS[method](job, effort), jobs), strict=True):
+        for row, trace in zip(party.rows, found, strict=True):
+            for name, values in trace.items():
+                shape = (*values.shape[:2], *peaks.shape[:2], *values.shape[2:])
+                if name not in traces:
+                    traces[name] = np.empty(shape, np.float64 if values.dtype.kind == "f" else values.dtype)
+                traces[name][:, :, int(party.seeing), row] = values
+    return traces
+
+
+def _label_log_prob(fit: Fit, data: Dataset, shares: Matrix) -> Matrix:
+    """log p(y | π), for shares of shape (…, document, topic)."""
+    found, rungs = np.empty(shares.shape[:-1]), fit.rungs(data)
+    for row in range(data.n_docs):
+        calibration, draws = fit.calibrations[rungs[row]], shares[..., row, :]
+        raw = raw_scores(fit, data, row, draws.reshape(-1, draws.shape[-1]))
+        scores, labels = calibration.apply(raw, data.covariates[[row]]), data.labels[[row] * len(raw)]
+        log_prob = calibration.head_for(fit.head).reported_log_prob(scores, labels)
+        found[..., row] = log_prob.reshape(draws.shape[:-1])
+    return found
+
+
+def _warn_of_trouble(health: xr.Dataset) -> None:
+    bad = (health["r_hat"] > BAD_R_HAT) | (health["diverging"] > MANY_DIVERGENCES)
+    if bad.any():
+        documents = health["document"][bad.any("mode")].to_numpy()
+        warnings.warn(
+            f"Sampling went badly for the documents {examples(documents)}: R̂ is up to "
+            f"{float(health['r_hat'].max()):.2f}, and up to {float(health['diverging'].max()):.1%} "
+            "of draws diverged. Raise n_warmup and n_draws.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+
+
+def posterior(
+    model: TopicModel,
+    X: CountsLike,
+    y: LabelsLike = None,
+    *,
+    covariates: CovariatesLike = None,
+    method: str = "nuts",
+    n_chains: int = 2,
+    n_warmup: int = 300,
+    n_draws: int = 500,
+    random_state: Seed = 0,
+) -> xr.DataTree:
+    """Each document's posterior over π in predict mode and, given labels, in train mode.
+
+    The topics and label weights stay at their fitted values. Train mode weighs the label by
+    ``model.label_weight_``. It warns of any document whose chains diverged or disagree.
+
+    Parameters
+    ----------
+    model : fitted topic model
+    X, y, covariates
+        As in `fit`.
+    method : {"nuts", "hmc", "laplace", "map"}
+        "hmc" runs 16 short chains for many documents at once, and is much quicker than NUTS. It
+        shares the draws of all the chains among them. "map" gives one draw, the mode.
+    n_chains, n_warmup, n_draws : int
+    random_state : int, RandomState or None
+
+    Returns
+    -------
+    xarray.DataTree
+        - ``posterior``: `doc_topic` (chain, draw, mode, document, topic) and, given labels,
+          `label_log_prob`, which is log p(y | π) with no λ in it.
+        - ``map``: the same at the mode, without chain and draw.
+        - ``sample_stats``, for NUTS: `diverging`, `energy`, `lp` and others, by ArviZ's names.
+        - ``health``, for the two samplers: `r_hat`, and the share of draws that was `diverging`.
+        - ``observed_data``: `labels`. ``constant_data``: `n_tokens`.
+
+        Each mode and document is a run of its own. For ArviZ's plots of one run, take
+        ``tree.sel(mode="train", document=0)``.
+    """
+    check_choice("method", method, METHODS)
+    effort = Effort(n_chains, n_warmup, n_draws)
+    for name, value in effort._asdict().items():
+        check_number(name, value, 1, whole=True)
+    fit, schema = fit_of(model), model.schema_
+    y = labels_of(X, y) if schema.has_labels else y
+    data, modes = schema.dataset(X, y, covariates), ["predict"] if y is None else ["predict", "train"]
+    n_kept = 1 if method == "map" else n_chains * n_draws
+    size = float(n_kept) * len(modes) * data.n_docs * fit.hyper.n_topics
+    check_size("Draws × documents × topics", size, MAX_SHARE_CELLS, "Pass fewer documents.")
+    if method == "hmc":
+        effort = effort._replace(n_draws=max(n_kept // N_CHAINS, STEPS_A_CALL))
+
+    predictions = [fit.predict(data, seeing=mode == "train") for mode in modes]
+    peaks = np.stack([prediction.doc_topic for prediction in predictions])
+    stats = {} if method == "map" else _sample(fit, data, peaks, method, effort, draw_seed(random_state))
+    draws = stats.pop("doc_topic", peaks[None, None])
+    groups = {
+        "posterior": xr.Dataset({"doc_topic": ((*DRAW_DIMS, "topic"), draws)}),
+        "map": xr.Dataset({"doc_topic": ((*DRAW_DIMS[2:], "topic"), peaks)}),
+        "constant_data": xr.Dataset({"n_tokens": ("document", lengths(data.counts))}),
+    }
+    if stats:
+        groups["sample_stats"] = xr.Dataset({name: (DRAW_DIMS, v) for name, v in stats.items()})
+    if method in ("nuts", "hmc"):
+        diverging = stats.get("diverging", np.zeros(draws.shape[:-1])).mean(axis=(0, 1))
+        health = {"r_hat": r_hat(draws), "diverging": diverging}
+        groups["health"] = xr.Dataset({name: (DRAW_DIMS[2:], v) for name, v in health.items()})
+    if y is not None:
+        at_peaks = np.stack([prediction.log_prob(data.labels) for prediction in predictions])
+        at_draws = at_peaks[None, None] if method == "map" else _label_log_prob(fit, data, draws)
+        groups["map"]["label_log_prob"] = DRAW_DIMS[2:], at_peaks
+        groups["posterior"]["label_log_prob"] = DRAW_DIMS, at_draws
+        observed = (("document", "output"), fit.head.outcomes(data.labels))
+        groups["observed_data"] = xr.Dataset({"labels": observed}, {"output": fit.head.outputs})
+
+    ids = X.ids if isinstance(X, Corpus) else np.arange(data.n_docs)
+    sizes = zip(("chain", "draw", "topic"), np.take(draws.shape, [0, 1, -1]), strict=True)
+    coords = {name: np.arange(size) for name, size in sizes} | {"mode": modes, "document": ids}
+    for name, group in groups.items():
+        groups[name] = group.assign_coords({k: v for k, v in coords.items() if k in group.dims})
+    if "health" in groups:
+        _warn_of_trouble(groups["health"])
+    return xr.DataTree.from_dict(groups)

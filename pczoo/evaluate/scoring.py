@@ -1,0 +1,133 @@
+"""Score one fitted model, a topic model or any scikit-learn predictor, on test documents."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pczoo.arrays import Matrix, Vector
+from pczoo.data.inputs import CountsLike
+from pczoo.estimator.model import TopicModel
+from pczoo.inference.batching.tiles import Dataset, has_label
+from pczoo.learned.calibration import Prediction
+from pczoo.learned.fit import Fit
+from pczoo.learned.integrated import TOLERANCE, integrated_log_prob
+from pczoo.learned.likelihood import HeldoutScore, heldout_likelihood
+from pczoo.models.heads import Forecast, Head, metrics
+from pczoo.models.heads.metrics import Metric
+
+WORD_TOLERANCE, WORD_EFFORTS = 0.001, (64, 512)
+"""The table needs a precise mean, in nats a token. Particles are added until it has one."""
+MOST_INTEGRATED = 1000
+"""Of more labelled documents, p(y | x) is integrated for this many."""
+PRECISE_WORK, MOST_SLACK = 1e5, 5
+"""Past these non-zeros × topics, each document's p(y | x) is allowed a larger error."""
+
+
+@dataclass
+class Scorecard:
+    """One model's row of the table, the metrics behind it, and its per-document values."""
+
+    row: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    documents: dict[str, Vector] = field(default_factory=dict)
+    predictions: Matrix | None = None
+
+    def record(self, name: str, metric: Metric) -> None:
+        """Put a metric in the row."""
+        self.row[name], self.metrics[name] = metric.value, metric
+
+
+def _precise_mean(model: TopicModel, X: CountsLike, method: str, how: dict[str, Any]) -> HeldoutScore:
+    if method == "auto" and "n_samples" not in how and model.concentration_ is None:
+        for n_samples in WORD_EFFORTS[:-1]:
+            score = heldout_likelihood(model, X, method=method, n_samples=n_samples, **how)
+            # What is left of a document's bias is a small part of its variance.
+            bias = (score.mcse**2).sum() / 4 / (score.n_tokens.sum() or 1)
+            if max(score.per_token_mcse, bias) <= WORD_TOLERANCE:
+                return score
+    return heldout_likelihood(model, X, method=method, **how)
+
+
+def score_words(
+    card: Scorecard, model: TopicModel, X: CountsLike, methods: list[str], **how: Any
+) -> None:
+    """`word_nll` by the first method, and a column for each method if there are several."""
+    if methods and not model.fit_.is_mixture:
+        message = f"{type(model).__name__}'s words are no mixture of topics, so they have no score."
+        warnings.warn(message, stacklevel=2)
+        return
+    for method in methods:
+        score = _precise_mean(model, X, method, how)
+        if method == methods[0]:
+            card.record("word_nll", metrics.ratio(-score.log_prob, score.n_tokens))
+            card.row |= {"word_nll_mcse": score.per_token_mcse, "word_method": method}
+            card.row["perplexity"] = np.nan if score.coefficient else score.perplexity
+            card.documents |= {"word_log_prob": score.log_prob, "n_tokens": score.n_tokens}
+        if len(methods) > 1:
+            card.row[f"word_nll_{method}"] = -score.per_token
+
+
+def score_forecast(card: Scorecard, head: Head, labels: Matrix, forecast: Forecast) -> None:
+    """The label scores that a forecast allows."""
+    for name, metric in head.metrics(labels, forecast).items():
+        card.record(name, metric)
+    if forecast.log_prob is not None:
+        card.record("label_nll", metrics.ratio(-forecast.log_prob, head.count(labels)))
+        card.documents["label_log_prob"] = forecast.log_prob
+    card.predictions = forecast.mean
+
+
+def score_prediction(card: Scorecard, prediction: Prediction, labels: Matrix) -> None:
+    """The label scores of a model that has one of pczoo's heads."""
+    forecast = prediction.by_head(lambda head, *rows: head.forecast(*rows), labels)
+    score_forecast(card, prediction.heads[-1], labels, forecast)
+
+
+def score_train_mode(card: Scorecard, fit: Fit, data: Dataset, blind: Prediction) -> None:
+    """The loss after seeing the label, and how far that moves the shares."""
+    seeing = fit.predict(data, seeing=True)
+    seen = seeing.log_prob(data.labels)
+    card.row["label_nll_train_mode"] = metrics.ratio(-seen, fit.head.count(data.labels)).value
+    card.documents["label_log_prob_train_mode"] = seen
+    card.documents["map_distance"] = abs(blind.doc_topic - seeing.doc_topic).sum(axis=1) / 2
+
+
+def score_themes(card: Scorecard, model: TopicModel, data: Dataset, whole: Prediction) -> None:
+    """The headline metric, with the planted topics' part of each score held at its average."""
+    fit, record = model.fit_, model.record_
+    if fit.program.own_scores or not record.planted.any():
+        return
+    excess = np.asarray(fit.head.features(whole.doc_topic)) - record.averages.features
+    raw = whole.raw_scores - (excess * record.planted) @ fit.params["coef"].T
+    themes, headline = Scorecard(), next(iter(fit.head.criteria))
+    score_prediction(themes, fit.calibrated(whole.doc_topic, raw, data), data.labels)
+    card.row[f"{headline}_themes_alone"] = themes.row[headline]
+
+
+def score_integrated(card: Scorecard, fit: Fit, data: Dataset, at_map: Prediction, seed: int) -> None:
+    """The loss with π integrated out.
+
+    Of many documents only a sample is integrated. The rest are filled in by a regression on their
+    loss at the MAP, and the sample's residuals keep the mean unbiased.
+    """
+    labelled = np.flatnonzero(has_label(data.labels))
+    rows = np.sort(np.random.default_rng(0).permutation(labelled)[:MOST_INTEGRATED])
+    some = data.take(rows)
+    slack = np.clip(np.sqrt(some.counts.nnz * fit.hyper.n_topics / PRECISE_WORK), 1, MOST_SLACK)
+    prediction = fit.calibrated(at_map.doc_topic[rows], at_map.raw_scores[rows], some)
+    log_prob, mcse = integrated_log_prob(fit, some, prediction, seed, slack * TOLERANCE)
+
+    plug_in, stretch = card.documents["label_log_prob"], len(labelled) / len(rows)
+    design = np.column_stack([has_label(data.labels), plug_in])
+    values = design @ np.linalg.lstsq(design[rows], log_prob)[0]
+    residuals = log_prob - values[rows]
+    values[rows] += stretch * residuals
+    n_labels = fit.head.count(data.labels)
+    variance = stretch**2 * (mcse @ mcse + (1 - 1 / stretch) * residuals @ residuals)
+    card.record("label_nll_integrated", metrics.ratio(-values, n_labels))
+    card.row["label_nll_integrated_mcse"] = np.sqrt(variance) / n_labels.sum()
+    for name, found in ("", log_prob), ("_mcse", mcse):
+        card.documents[f"label_log_prob_integrated{name}"] = np.full(data.n_docs, np.nan)
+        card.documents[f"label_log_prob_integrated{name}"][rows] = found

@@ -1,0 +1,42 @@
+"""A trained model, before its finishing touches."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from pczoo.arrays import Indices, Mask, Matrix
+from pczoo.learned.fit import Fit
+from pczoo.learned.record import HistoryRow
+
+
+class HeldOut(NamedTuple):
+    """Uncalibrated predict-mode scores, from models that did not see these documents' labels."""
+
+    rows: Indices
+    scores: Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A fit, and how it was reached.
+
+    Attributes
+    ----------
+    fold_fits
+        The model of each fold at the chosen epoch.
+    """
+
+    fit: Fit
+    start: str
+    n_epochs: int = 0
+    converged: bool = True
+    history: list[HistoryRow] = field(default_factory=list)
+    planted: Mask = field(default_factory=lambda: np.zeros(0, bool))
+    fold_fits: tuple[Fit, ...] = ()
+    held_out: HeldOut | None = None
+
+    @property
+    def warm_topics(self) -> tuple[Matrix, ...]:
+        """What a fit at a nearby λ can start from without leaking held-out labels."""
+        return tuple(fit.topic_word for fit in (*self.fold_fits, self.fit))

@@ -1,0 +1,1 @@
+"""From fitted topics to findings: tables, outcomes, prevalence and explanations."""

@@ -1,0 +1,209 @@
+"""Chains over the posteriors of many documents at once, under a fitted model's own label term."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.sparse import csr_array
+
+from pczoo.arrays import Indices, Matrix, Vector
+from pczoo.inference.bag import Bag, stacked_bags
+from pczoo.inference.batching.tiles import DEFAULT_WIDTH, Dataset, Layout, ladder, pack, stack
+from pczoo.inference.compiled import jitted
+from pczoo.inference.documents import Documents
+from pczoo.inference.sampling import hmc
+from pczoo.inference.sampling.frame import Frame
+from pczoo.inference.shapes import Tensor
+from pczoo.learned.answers import Values, label_term, scores_at
+from pczoo.learned.calibration import Calibration
+from pczoo.learned.fit import Fit
+from pczoo.learned.program import Program
+from pczoo.models import Head, WordModel
+
+N_CHAINS, STEPS_A_CALL = 16, 8
+DOCUMENTS_A_CALL, CALLS_A_PARTY = 8, 8
+FEWEST_ENTRIES, ENTRY_RATIO = 16, 4
+
+TermOf = Callable[[Program, Head, Values, Calibration, Documents], Callable[[Tensor], Tensor]]
+"""`label_term` or `label_log_prob`."""
+
+
+def one_at_a_time(term: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """A term of a block of one document, as a function of that document's shares."""
+    return lambda shares: term(shares[None])[0].astype(shares.dtype)
+
+
+def _frames(bags: Bag, model: WordModel, alpha: Tensor, modes: Tensor, bends: Tensor) -> Any:
+    def one(parts: tuple[Bag, Tensor, Tensor]) -> tuple[Frame, Tensor]:
+        bag, mode, bend = parts[0]._replace(model=model), parts[1], parts[2]
+        to_logs = jnp.diag(mode) - jnp.outer(mode, mode)
+        precision = bag.curvature(mode, alpha) - to_logs @ bend @ to_logs
+        return Frame.at(bag, alpha, mode, precision).single_precision(), precision
+
+    return jax.lax.map(one, (bags, modes, bends))  # batched LAPACK calls in two threads can hang
+
+
+def _bends(program: Program, head: Head, values: Values, *each: Any) -> Tensor:
+    def one(calibration: Calibration, docs: Documents, mode: Tensor) -> Tensor:
+        return jax.hessian(one_at_a_time(label_term(program, head, values, calibration, docs)))(mode)
+
+    return jax.vmap(one)(*each)
+
+
+def _walk(program: Program, head: Head, term_of: TermOf, values: Values, betas: Tensor, *each: Any) -> Any:
+    def one(calibration: Calibration, docs: Documents, frame: Frame, noise: Tensor, seed: Tensor) -> Any:
+        term = jax.vmap(one_at_a_time(term_of(program, head, values, calibration, docs)))
+
+        def parts(noise: Tensor) -> tuple[Tensor, Tensor]:
+            shares, log_ratio = frame.place(noise)
+            return shares, jnp.stack([log_ratio, term(shares)], axis=1)
+
+        def advance(chains: hmc.Chains, turn: tuple[Tensor, Tensor]) -> tuple[hmc.Chains, Any]:
+            moved = hmc.step(parts, jnp.array([1, turn[0]]), chains, turn[1])
+            return moved, (moved.shares, moved.parts[:, 1])
+
+        keys = jax.random.split(jax.random.key(seed), len(betas))
+        chains, trace = jax.lax.scan(advance, hmc.Chains(noise, *parts(noise)), (betas, keys))
+        return chains.noise, *trace
+
+    return jax.vmap(one)(*each)
+
+
+def _scores(program: Program, head: Head, values: Values, docs: Documents, shares: Tensor) -> Tensor:
+    return jax.vmap(one_at_a_time(scores_at(program, head, values, docs)))(shares)
+
+
+def raw_scores(fit: Fit, data: Dataset, row: int, shares: Matrix) -> Matrix:
+    """One document's uncalibrated scores at each of these shares, (draws, outputs)."""
+    if not fit.program.own_scores:
+        return fit.head_scores(shares, data.covariates[[row]])
+    n_tiles = ladder(np.diff(data.counts.indptr)[row] / DEFAULT_WIDTH, ratio=ENTRY_RATIO)
+    docs = pack(data, fit.hyper.n_topics, rows=np.array([row]), layout=Layout(1, n_tiles, DEFAULT_WIDTH))
+    compiled = jitted(fit.hyper.n_topics, _scores, fit.program, fit.head)
+    with jax.enable_x64(False):
+        return np.asarray(compiled(fit.values(False), docs, shares.astype(np.float32)), np.float64)
+
+
+def _take(tree: Any, which: Indices | int) -> Any:
+    return jax.tree.map(lambda leaf: leaf[which], tree)
+
+
+@dataclass(eq=False)
+class Party:
+    """Some documents of about one length, with their frames and the state of their chains.
+
+    Attributes
+    ----------
+    rows
+        Theirs, in `data`.
+    modes
+        Their MAP shares, of the mode that is sampled.
+    seeing
+        Whether that is train mode.
+    """
+
+    fit: Fit
+    data: Dataset
+    rows: Indices
+    modes: Matrix
+    n_entries: int
+    seeing: bool
+    rng: np.random.Generator
+
+    def _in_calls(self, function: Callable[..., Any], which: Indices, *each: Any) -> Any:
+        """Call a compiled function on a fixed number of documents at a time, and join its results."""
+        parts = []
+        for first in range(0, len(which), DOCUMENTS_A_CALL):
+            some = np.resize(which[first : first + DOCUMENTS_A_CALL], DOCUMENTS_A_CALL)
+            parts.append(function(*_take(each, some)))
+        return jax.tree.map(lambda *leaves: np.concatenate(leaves)[: len(which)], *parts)
+
+    def _jitted(self, function: Callable[..., Any], *static: Any) -> Callable[..., Any]:
+        return jitted(self.fit.hyper.n_topics, function, *static, sizes=self.n_entries)
+
+    @property
+    def everyone(self) -> Indices:
+        """The positions of all the documents."""
+        return np.arange(len(self.rows))
+
+    @cached_property
+    def label_inputs(self) -> tuple[Calibration, Documents]:
+        """Each document's calibration, and the document as a block of one."""
+        fit, data = self.fit, self.data.take(self.rows)
+        rungs = np.full(data.n_docs, -1) if self.seeing else fit.rungs(data)
+        table = jax.tree.map(lambda *leaves: np.array(leaves, np.float32), *fit.calibrations)
+        layout = Layout(1, -(-self.n_entries // DEFAULT_WIDTH), DEFAULT_WIDTH)
+        if fit.program.standard:  # its scores depend on the words only through π
+            data, layout = data._replace(counts=csr_array(data.counts.shape)), Layout(1, 1, 1)
+        blocks = [pack(data, fit.hyper.n_topics, rows=row[None], layout=layout) for row in self.everyone]
+        return _take(table, rungs), stack(blocks)
+
+    @property
+    def values(self) -> Values:
+        """What the label terms run on. The standard program's need no topics."""
+        values = self.fit.values(False)
+        if not self.fit.program.standard:
+            return values
+        return values._replace(word_topic=np.ones((1, self.fit.hyper.n_topics), np.float32), hyper=replace(values.hyper, n_words=1))
+
+    @cached_property
+    def geometry(self) -> tuple[Frame, Matrix]:
+        """Each document's frame, and Laplace's precision in log π."""
+        mixture, n_topics = self.fit.mixture, self.fit.hyper.n_topics
+        bends = np.broadcast_to(np.float32(0), (len(self.rows), n_topics, n_topics))
+        if self.seeing:
+            bend, values = self._jitted(_bends, self.fit.program.answering, self.fit.head), self.values
+            inputs = *self.label_inputs, self.modes.astype(np.float32)
+            with jax.enable_x64(False):
+                bends = self._in_calls(lambda *each: bend(values, *each), self.everyone, *inputs)
+        bags = stacked_bags(self.data.counts, self.rows, mixture.topic_word.T, self.n_entries)
+
+        def frames(bags: Bag, modes: Tensor, bends: Tensor) -> Any:
+            return self._jitted(_frames)(bags, mixture.word_model, mixture.alpha, modes, bends)
+
+        with jax.enable_x64(True):
+            frame, precision = self._in_calls(frames, self.everyone, bags, self.modes, bends)
+        return frame, precision
+
+    def one(self, position: int) -> tuple[Calibration, Documents, Frame]:
+        """What a sampler of single documents needs."""
+        return *_take(self.label_inputs, position), _take(self.geometry[0], position)
+
+    @cached_property
+    def noise(self) -> Matrix:
+        """Where the chains are. They start a little inside the frame's normal, clear of its tails."""
+        shape = len(self.rows), N_CHAINS, self.fit.hyper.n_topics
+        return np.asarray(self.rng.standard_normal(shape, np.float32).clip(-2.5, 2.5))
+
+    def walk(self, term_of: TermOf, which: Indices, betas: Vector) -> tuple[Matrix, Matrix]:
+        """Take a step for each β, the power of the label term. There are a multiple of eight.
+
+        Returns the shares and that term after each step, by document, step and chain.
+        """
+        walk, values = self._jitted(_walk, self.fit.program.answering, self.fit.head, term_of), self.values
+        inputs, traces = (*self.label_inputs, self.geometry[0], self.noise), []
+        for some in betas.astype(np.float32).reshape(-1, STEPS_A_CALL):
+            seeds = self.rng.integers(2**31, size=len(self.rows), dtype=np.int32)
+            with jax.enable_x64(False):
+                noise, *trace = self._in_calls(lambda *each: walk(values, some, *each), which, *inputs, seeds)  # noqa: B023
+            self.noise[which] = noise
+            traces.append(trace)
+        shares, terms = (np.concatenate(part, axis=1) for part in zip(*traces, strict=True))
+        return shares, terms.astype(np.float64)
+
+
+def parties(fit: Fit, data: Dataset, modes: Matrix, seed: int, *, seeing: bool = False) -> Iterator[Party]:
+    """All the documents, in groups that share a compiled shape and fit in memory."""
+    sizes = np.array([ladder(n, FEWEST_ENTRIES, ENTRY_RATIO) for n in np.diff(data.counts.indptr)])
+    # Short documents cost little either way, so they join the usual ones and save a compilation.
+    sizes = np.maximum(sizes, np.quantile(sizes, 0.5, method="lower"))
+    for size in np.unique(sizes):
+        rows = np.flatnonzero(sizes == size)
+        per_party = DOCUMENTS_A_CALL * int(np.clip(len(rows) / DOCUMENTS_A_CALL / 2, 1, CALLS_A_PARTY))
+        for first in range(0, len(rows), per_party):
+            own, rng = rows[first : first + per_party], np.random.default_rng([seed, size, first])
+            yield Party(fit, data, own, modes[own], int(size), seeing, rng)

@@ -1,0 +1,124 @@
+"""Predictions with the shares integrated out:  p(y | x) = ∫ p(y | π) p(π | x) dπ.
+
+For most documents this is an average over predict-mode draws. For a surprising label it is decided
+by shares that such draws never reach. The chains are then annealed into train mode, which turns up
+the label's power from 0 to 1, and the integral is the mean of their importance weights.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from pczoo.arrays import Indices, Matrix, Vector
+from pczoo.inference.batching.tiles import Dataset
+from pczoo.inference.heldout.driver import combine
+from pczoo.inference.threads import thread_map
+from pczoo.learned.answers import label_log_prob
+from pczoo.learned.calibration import Prediction
+from pczoo.learned.chains import STEPS_A_CALL, Party, parties, raw_scores
+from pczoo.learned.fit import Fit
+from pczoo.models import Head
+
+TOLERANCE = 0.02
+"""The Monte Carlo error to aim for: in nats or, where the loss is above one, as a part of it."""
+WARM_UP, PILOT_STEPS, MOST_STEPS = 16, 16, 2048
+LEAST_EFFECTIVE = 0.15
+"""An average is trusted if this part of its draws is effective."""
+MOST_VARIANCE = 0.5
+"""Of annealing's log weights. With more, their error would be understated."""
+MEAN_STEPS = 64
+
+
+class Integrated(NamedTuple):
+    """log p(y | x) of each document, and its Monte Carlo standard error."""
+
+    log_prob: Vector
+    mcse: Vector
+
+
+def _schedule(n_steps: int) -> Vector:
+    """A steep label term does most of its work at small powers."""
+    return np.linspace(0, 1, n_steps + 1) ** 3
+
+
+def _average(party: Party, which: Indices, n_steps: int) -> tuple[Matrix, Vector]:
+    """Each chain's log mean of p(y | π), and the part of each document's draws that is effective."""
+    terms = party.walk(label_log_prob, which, np.zeros(n_steps))[1]
+    weights = np.exp(terms - terms.max(axis=(1, 2), keepdims=True))
+    effective = weights.mean(axis=(1, 2)) ** 2 / (weights**2).mean(axis=(1, 2))
+    return logsumexp(terms, axis=1) - np.log(n_steps), effective
+
+
+def _anneal(party: Party, which: Indices, n_steps: int) -> Matrix:
+    """Each chain's log weight. The chains are then put back in predict mode."""
+    party.walk(label_log_prob, which, np.zeros(STEPS_A_CALL))  # forget the last run's start
+    before, betas = party.noise.copy(), _schedule(n_steps)
+    terms = party.walk(label_log_prob, which, betas[:-1])[1]
+    party.noise[:] = before
+    return np.asarray(np.einsum("dsc,s->dc", terms, np.diff(betas)))
+
+
+def _rounded_up(steps: Vector) -> Indices:
+    return np.asarray(2 ** np.ceil(np.log2(steps.clip(PILOT_STEPS, MOST_STEPS))), np.intp)
+
+
+def _integrate(party: Party, tolerance: float) -> Matrix:
+    """(documents, 2): the estimate and its error. A pilot run says how much work each needs."""
+    everyone = party.everyone
+    party.walk(label_log_prob, everyone, np.zeros(WARM_UP))
+    chains, effective = _average(party, everyone, PILOT_STEPS)
+
+    def summary() -> tuple[Matrix, Vector]:
+        """The estimates, and how many times too large their variance is."""
+        found = np.array([combine(each)[:2] for each in chains])
+        return found, (found[:, 1] / (tolerance * np.maximum(1, -found[:, 0]))) ** 2
+
+    steps = _rounded_up(PILOT_STEPS * summary()[1])
+    plain = effective >= LEAST_EFFECTIVE
+    for n_steps in np.unique(steps[plain & (steps > PILOT_STEPS)]):
+        which = np.flatnonzero(plain & (steps == n_steps))
+        chains[which], effective[which] = _average(party, which, n_steps)
+
+    pending, steps = effective < LEAST_EFFECTIVE, np.full(len(everyone), 2 * PILOT_STEPS)
+    while pending.any():
+        n_steps = steps[pending].min()
+        which = np.flatnonzero(pending & (steps == n_steps))
+        chains[which] = _anneal(party, which, n_steps)
+        allowed = MOST_VARIANCE * tolerance / TOLERANCE
+        excess = np.maximum(summary()[1], chains.var(axis=1) / allowed)[which]
+        pending[which] = (excess > 1.5) & (n_steps < MOST_STEPS)
+        steps[which] = _rounded_up(n_steps * np.minimum(excess, 8))
+    return summary()[0]
+
+
+def integrated_log_prob(
+    fit: Fit, data: Dataset, prediction: Prediction, seed: int, tolerance: float = TOLERANCE
+) -> Integrated:
+    """log p(y | x), in the user's units, given the model's prediction at the MAP."""
+    found = np.zeros((data.n_docs, 2))
+
+    def integrate(party: Party) -> None:
+        found[party.rows] = _integrate(party, tolerance)
+
+    thread_map(integrate, parties(fit, data, prediction.doc_topic, seed))
+    in_units = prediction.log_prob(data.labels)
+    units = in_units - prediction.by_head(Head.reported_log_prob, data.labels)
+    return Integrated(found[:, 0] + units, found[:, 1])
+
+
+def integrated_mean(fit: Fit, data: Dataset, function: Callable[[Head, Matrix], Matrix]) -> Matrix:
+    """The posterior mean of a function of the calibrated scores, such as the probabilities."""
+    rungs, means = fit.rungs(data), {}
+
+    def average(party: Party) -> None:
+        shares = party.walk(label_log_prob, party.everyone, np.zeros(WARM_UP + MEAN_STEPS))[0]
+        for row, draws in zip(party.rows, shares[:, WARM_UP:], strict=True):
+            raw = raw_scores(fit, data, row, draws.reshape(-1, draws.shape[-1]).astype(np.float64))
+            calibration = fit.calibrations[rungs[row]]
+            scores = calibration.apply(raw, data.covariates[[row]])
+            means[row] = function(calibration.head_for(fit.head), scores).mean(axis=0)
+
+    thread_map(average, parties(fit, data, fit.predict(data).doc_topic, seed=0))
+    return np.array([means[row] for row in range(data.n_docs)])

@@ -1,0 +1,131 @@
+"""What a model's inputs looked like in training, and so how to read new ones."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from pczoo.arrays import Indices, Mask, Objects, Vector
+from pczoo.data.corpus import Corpus
+from pczoo.data.covariates import Covariate, CovariatesLike, encode_covariates, learn_covariates
+from pczoo.data.groups import fingerprints
+from pczoo.data.inputs import Columns, CountsLike, GroupsLike, LabelsLike, groups_of, labels_of, matrix_of
+from pczoo.data.validation import as_counts
+from pczoo.inference.batching.tiles import Dataset, has_label
+from pczoo.models.heads import NO_LABELS, Head
+
+MOST_COINCIDENCE, MOST_STRAYS = 0.5, 0.01
+
+
+def covariates_of(X: CountsLike, covariates: CovariatesLike) -> CovariatesLike:
+    """`covariates`, or else those of a corpus."""
+    return X.covariates if covariates is None and isinstance(X, Corpus) else covariates
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """The words, the kind of label, and the coding of the covariates."""
+
+    columns: Columns
+    head: Head
+    covariates: tuple[Covariate, ...]
+    owner: str
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether the fit saw any label."""
+        return self.head.n_outputs > 0
+
+    def require_labels(self) -> Head:
+        """The head, of a model that has labels."""
+        if not self.has_labels:
+            raise ValueError("This model was fitted without labels. Call fit(X, y) to use them.")
+        return self.head
+
+    def words_only(self, X: CountsLike) -> Dataset:
+        """New documents with blank labels and average covariates, for what needs neither."""
+        counts = self.columns.counts(X, self.owner)
+        n_docs, width = counts.shape[0], sum(len(each.columns) for each in self.covariates)
+        blank = np.full((n_docs, self.head.n_columns), np.nan)
+        return Dataset(counts, blank, np.zeros((n_docs, width)))
+
+    def dataset(
+        self, X: CountsLike, y: LabelsLike = None, covariates: CovariatesLike = None
+    ) -> Dataset:
+        """New documents as numbers. Without `y`, the labels are blank, even for a corpus."""
+        if covariates is not None and not self.covariates:
+            raise ValueError("This model was fitted without covariates. Leave them out.")
+        data = self.words_only(X)
+        coded = encode_covariates(self.covariates, covariates_of(X, covariates), data.n_docs)
+        labels = data.labels if y is None else self.require_labels().encode(y, data.n_docs)
+        return Dataset(data.counts, labels, coded)
+
+
+class Seen(NamedTuple):
+    """Marks of the labelled training documents. They stay in memory, and are never saved."""
+
+    documents: Vector
+    ids: Objects
+    coincidence: float
+    """How often a new document would equal one of them by chance: as often as they equal each other."""
+
+    @classmethod
+    def of(cls, X: CountsLike, data: Dataset) -> "Seen":
+        """The marks of a training corpus."""
+        marks = fingerprints(data.counts)[has_label(data.labels)]
+        distinct, copies = np.unique(marks[marks != 0], return_counts=True)
+        coincidence = min(copies[copies > 1].sum() / max(copies.sum(), 1), MOST_COINCIDENCE)
+        return cls(distinct, pd.util.hash_array(_names(X)), float(coincidence))
+
+    def recognises(self, counts: csr_array) -> bool:
+        """Whether more of these documents are training's than chance explains."""
+        marks = fingerprints(counts)
+        known, n_docs = np.isin(marks, self.documents).sum(), np.count_nonzero(marks)
+        by_chance = n_docs * self.coincidence
+        return bool(known > by_chance + 3 * np.sqrt(by_chance) + MOST_STRAYS * n_docs or known == n_docs)
+
+    def ids_among(self, X: CountsLike) -> Objects:
+        """The ids, or the groups, that a corpus shares with training."""
+        names = _names(X)
+        return np.asarray(pd.unique(names[np.isin(pd.util.hash_array(names), self.ids)]))
+
+
+def _names(X: CountsLike) -> Objects:
+    if not isinstance(X, Corpus) or (X.groups is None and X.id_column is None):
+        return np.empty(0, object)
+    names = X.ids if X.groups is None else X.groups
+    return np.asarray(names[names != ""], dtype=object)
+
+
+class Training(NamedTuple):
+    """Checked training documents, which several fits can share."""
+
+    schema: Schema
+    data: Dataset
+    groups: Indices
+    seen: Seen
+
+    @classmethod
+    def of(
+        cls,
+        X: CountsLike,
+        y: LabelsLike,
+        covariates: CovariatesLike,
+        groups: GroupsLike,
+        head: Head,
+    ) -> "Training":
+        """Learn the schema, and encode the documents by it."""
+        counts, y, covariates = as_counts(matrix_of(X)), labels_of(X, y), covariates_of(X, covariates)
+        n_docs = counts.shape[0]
+        learned = head.learn(y, n_docs)
+        labels = np.empty((n_docs, 0)) if learned is None else learned.encode(y, n_docs)
+        coding = learn_covariates(None if learned is None else covariates, n_docs)
+        data = Dataset(counts, labels, encode_covariates(coding, covariates, n_docs))
+        schema = Schema(Columns.of(X, counts), learned or NO_LABELS, coding, "")
+        return cls(schema, data, groups_of(X, counts, groups), Seen.of(X, data))
+
+    def schema_for(self, owner: object, head: Head) -> Schema:
+        """The schema of one model, whose head may have a link of its own."""
+        return replace(self.schema, head=head, owner=type(owner).__name__)

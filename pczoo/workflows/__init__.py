@@ -1,0 +1,1 @@
+"""Whole jobs: fit the zoo, compare it, search, and check a variant."""

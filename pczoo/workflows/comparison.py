@@ -1,0 +1,215 @@
+"""Compare fitted models on held-out documents."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_regressor
+
+from pczoo.arguments import check_choice, draw_seed, examples
+from pczoo.data.covariates import CovariatesLike
+from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, groups_of, labels_of, matrix_of
+from pczoo.data.validation import as_counts
+from pczoo.estimator.baseline import LinearBaseline
+from pczoo.estimator.model import TopicModel
+from pczoo.evaluate import scoring
+from pczoo.evaluate.results import COLUMNS, Results, differences, intervals
+from pczoo.evaluate.scoring import Scorecard
+from pczoo.inference.batching.tiles import Dataset, has_label
+from pczoo.inference.threads import one_blas_thread, thread_map
+from pczoo.learned.fit import fit_of
+from pczoo.learned.likelihood import METHODS
+from pczoo.models.heads import TASKS, Head
+from pczoo.report.comparison import write_report
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Results):
+    """What `compare` found.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each model. NLLs are in nats, a token or a label. `label_nll_train_mode` has
+        seen the label, so it ranks nothing.
+    differences : DataFrame
+        By score and model: the difference from the best model, and its paired 95% interval, or
+        the `reason` that it has none.
+    intervals : DataFrame
+        Each model's own interval for the headline metric, overall and for each label.
+    documents : DataFrame
+        By model and document: log probabilities with no λ in them, and the total variation
+        distance between the two MAP embeddings.
+    predictions : dict
+        Each model's probabilities, or means, as (documents, outputs).
+    base_rate : Series
+        The label scores of a model that knows the covariates, if any, and no word.
+    """
+
+    def report(self, path: str | PathLike[str], title: str = "Model comparison") -> None:
+        """Write the topics, scores and curves to one HTML file that works offline.
+
+        Parameters
+        ----------
+        path : path
+        title : str
+        """
+        write_report(self, path, title)
+
+
+def compare(
+    models: Mapping[str, Any],
+    X: CountsLike,
+    y: LabelsLike = None,
+    *,
+    covariates: CovariatesLike = None,
+    groups: GroupsLike = None,
+    method: str | Sequence[str] = "auto",
+    integrated: bool = True,
+    **settings: Any,
+) -> Comparison:
+    """Score fitted models on documents that they were not fitted to.
+
+    Parameters
+    ----------
+    models : dict
+        By name: topic models, and any fitted scikit-learn predictors as baselines.
+    X, y
+        Test counts and labels, or a `Corpus`. Without labels, only the words are scored.
+    covariates : DataFrame, optional
+        For the models that were fitted with them.
+    groups : (documents,) or str, optional
+        As in `fit`. Intervals take each group for one observation.
+    method : str or list of str
+        Estimators of the word likelihood. The first gives `word_nll`. An empty list skips them.
+    integrated : bool
+        Also score the labels with the shares integrated out, which takes sampling.
+    **settings
+        For `heldout_likelihood`, such as ``protocol="completion"``.
+
+    Returns
+    -------
+    Comparison
+    """
+    if not isinstance(models, Mapping) or not models:
+        raise ValueError("models must be a dict of fitted models by name, with at least one.")
+    methods = [method] if isinstance(method, str) else list(method)
+    for name in methods:
+        check_choice("method", name, METHODS)
+    y, seed = labels_of(X, y), draw_seed(settings.get("random_state", 0))
+    _check_vocabularies(models)
+    own = {name: m for name, m in models.items() if isinstance(m, TopicModel | LinearBaseline)}
+    datasets = {name: _dataset(model, X, y, covariates) for name, model in own.items()}
+    counts = next(iter(datasets.values())).counts if own else as_counts(matrix_of(X))
+    found_groups = groups_of(X, counts, groups)
+    head = None if y is None else _common_head(models, y, counts.shape[0])
+    labels = None if head is None else head.encode(y, counts.shape[0])
+    if labels is None or not has_label(labels).any():
+        head, labels = None, None
+    _warn_of_shared_ids(own, X)
+
+    def score(name: str) -> Scorecard:
+        model, card = models[name], Scorecard()
+        if isinstance(model, TopicModel):
+            scoring.score_words(card, model, X, methods, **settings)
+            if head is not None and model.schema_.has_labels:
+                _score_topic_labels(card, model, datasets[name], seed if integrated else None)
+        elif head is not None and labels is not None:
+            if isinstance(model, LinearBaseline):
+                scoring.score_prediction(card, model._predict(datasets[name]), datasets[name].labels)
+            else:
+                scoring.score_forecast(card, head, labels, head.forecast_of(model, matrix_of(X), labels))
+            if integrated and "label_nll" in card.metrics:  # it has no shares to integrate out
+                card.record("label_nll_integrated", card.metrics["label_nll"])
+                card.documents["label_log_prob_integrated"] = card.documents["label_log_prob"]
+        card.row["fit_seconds"] = getattr(model, "fit_time_", np.nan)
+        return card
+
+    with one_blas_thread():
+        cards = dict(zip(models, thread_map(score, models), strict=True))
+    table = pd.DataFrame([card.row for card in cards.values()], pd.Index(list(cards), name="model"))
+    known = [name for name in COLUMNS if name in table]
+    documents = {name: pd.DataFrame(card.documents) for name, card in cards.items()}
+    return Comparison(
+        table=table[known + [name for name in table if name not in known]],
+        differences=differences(cards, head, found_groups),
+        intervals=intervals(cards, head, found_groups),
+        documents=pd.concat(documents, names=["model", "document"]),
+        predictions={name: c.predictions for name, c in cards.items() if c.predictions is not None},
+        base_rate=_base_rate(own, datasets) if head else pd.Series(dtype=float),
+        models=dict(models),
+        head=head,
+        X=X,
+        y=y,
+        covariates=covariates,
+        groups=found_groups,
+        encoded_labels=labels,
+    )
+
+
+def _dataset(
+    model: TopicModel | LinearBaseline, X: CountsLike, y: LabelsLike, covariates: CovariatesLike
+) -> Dataset:
+    if not hasattr(model, "schema_"):
+        raise ValueError(f"This {type(model).__name__} is not fitted yet. Call fit(X, y) first.")
+    schema = model.schema_
+    return schema.dataset(X, y if schema.has_labels else None, covariates if schema.covariates else None)
+
+
+def _score_topic_labels(card: Scorecard, model: TopicModel, data: Dataset, seed: int | None) -> None:
+    fit = fit_of(model)
+    prediction = fit.predict(data)
+    scoring.score_prediction(card, prediction, data.labels)
+    scoring.score_themes(card, model, data, prediction)
+    if fit.program.has_train_mode:
+        scoring.score_train_mode(card, fit, data, prediction)
+    if seed is not None and fit.is_mixture:
+        scoring.score_integrated(card, fit, data, prediction, seed)
+
+
+def _base_rate(models: Mapping[str, TopicModel | LinearBaseline], datasets: Mapping[str, Dataset]) -> pd.Series:
+    """By the first model that kept its training base rate."""
+    for name, model in models.items():
+        bases = [model.base_rate_] if isinstance(model, LinearBaseline) else model.fit_.calibrations[:-1]
+        if bases:
+            data, head, card = datasets[name], bases[0].head_for(model.schema_.head), Scorecard()
+            scores = bases[0].apply(np.zeros((data.n_docs, head.n_outputs)), data.covariates)
+            scoring.score_forecast(card, head, data.labels, head.forecast(scores, data.labels))
+            return pd.Series(card.row, name="Covariates alone" if model.schema_.covariates else "Base rate")
+    return pd.Series(dtype=float)
+
+
+def _check_vocabularies(models: Mapping[str, Any]) -> None:
+    topical = {name: model for name, model in models.items() if isinstance(model, TopicModel)}
+    sizes = {name: fit_of(model).hyper.n_words for name, model in topical.items()}
+    words = {tuple(m.vocabulary_) for m in topical.values() if m.vocabulary_ is not None}
+    if len(set(sizes.values())) > 1 or len(words) > 1:
+        raise ValueError(
+            f"The models have different vocabularies (of sizes {sizes}), so their likelihoods "
+            "cannot be compared. Fit them all to the same columns."
+        )
+
+
+def _warn_of_shared_ids(models: Mapping[str, TopicModel | LinearBaseline], X: CountsLike) -> None:
+    shared = {name for model in models.values() if model.seen_ for name in model.seen_.ids_among(X)}
+    if shared:
+        warnings.warn(
+            f"{len(shared):,} ids or groups are in both the training and the test documents: "
+            f"{examples(sorted(shared))}. The scores will be better than new ones would get.",
+            stacklevel=3,
+        )
+
+
+def _common_head(models: Mapping[str, Any], y: LabelsLike, n_docs: int) -> Head | None:
+    heads: list[Head] = [m.schema_.head for m in models.values() if hasattr(m, "schema_") and m.schema_.has_labels]
+    if not heads:
+        regressors = [m for m in models.values() if hasattr(m, "__sklearn_tags__") and is_regressor(m)]
+        return TASKS["regression" if regressors else "classification"].learn(y, n_docs)
+    # Heads can differ, as an ordinal and a categorical one do, if they describe the same labels.
+    if len({(len(head.coding.names), frozenset(head.coding.classes.tolist())) for head in heads}) > 1:
+        raise ValueError("The models were fitted to different kinds of label, or different classes.")
+    return heads[0]
