@@ -54,7 +54,9 @@ def texts(data: Path, name: str, label: str, most: int | None = None) -> tuple[C
     return train, test.with_vocabulary(train.vocabulary)
 
 
-def counted(data: Path, name: str, labels: list[str], covariates: list[str] | None = None) -> Corpus:
+def counted(
+    data: Path, name: str, labels: list[str], covariates: list[str] | None = None
+) -> Corpus:
     """A corpus that comes as a matrix, with a table beside it."""
     table = pd.read_csv(data / name / "data.csv.gz")
     words = (data / name / "X_colnames.txt").read_text().splitlines()
@@ -119,7 +121,9 @@ TASKS = {
     "hospital": Task(hospital, "auc", {}),
     "snippets": Task(partial(texts, name="search_snippets", label="label"), "accuracy", {}),
     "indonesian": Task(partial(texts, name="indonesian_reviews", label="label"), "accuracy", {}),
-    "clothing": Task(partial(texts, name="clothing_reviews", label="rating", most=8000), "r2", REAL),
+    "clothing": Task(
+        partial(texts, name="clothing_reviews", label="rating", most=8000), "r2", REAL
+    ),
     "cells": Task(cells, "accuracy", {"n_topics": 20}),
 }
 

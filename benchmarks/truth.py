@@ -47,19 +47,18 @@ def block_corpus(
     return topic_word, counts, exact
 
 
-def dense_map(topic_word: Matrix, counts: Matrix, alpha: float) -> Matrix:
+def dense_map(topic_word: Matrix, counts: Matrix, alpha: float | Matrix) -> Matrix:
     """argmax Σ x log(πφ) + α Σ log π, by damped Newton steps with dense float64 solves."""
     topic_word, counts = topic_word[:, counts > 0], counts[counts > 0]
-    mass = counts.sum() + alpha * len(topic_word)
+    alpha = np.full(len(topic_word), alpha)
+    mass = counts.sum() + alpha.sum()
     shares = np.full(len(topic_word), 1 / len(topic_word))
     # Follow the barrier down from a strong prior, as interior-point methods do.
-    for barrier in np.geomspace(max(counts.sum(), alpha), alpha, 25):
+    for barrier in np.geomspace(np.maximum(counts.sum(), alpha), alpha, 25):
         for _ in range(200):
             owed = shares[:, None] * topic_word / (shares @ topic_word)
             gradient = owed @ counts + barrier - mass * shares
-            step = np.linalg.solve(
-                (owed * counts) @ owed.T + barrier * np.eye(len(shares)), gradient
-            )
+            step = np.linalg.solve((owed * counts) @ owed.T + np.diag(barrier), gradient)
             shares = shares * (1 + step / max(1, -2 * step.min()))
             if abs(step).max() < 1e-8:
                 break

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpyro
-from jaxtyping import Float
 
 from pczoo.inference.shapes import PerDoc, PerSlot, Shares, Tensor, Topics, full_precision
 from pczoo.inference.word_model import MULTINOMIAL, WordModel
@@ -32,7 +31,7 @@ class Words(NamedTuple):
     start: Tensor
     model: WordModel = MULTINOMIAL
 
-    def total(self, per_tile: Float[Tensor, "tile *rest"]) -> Float[Tensor, "doc *rest"]:
+    def total(self, per_tile: Tensor) -> Tensor:
         """Add up each document's tiles."""
         return jax.ops.segment_sum(per_tile, self.owner, len(self.start), indices_are_sorted=True)
 

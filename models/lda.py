@@ -10,9 +10,9 @@ from numpyro import deterministic, factor
 
 from pczoo.inference.documents import Documents
 from pczoo.models import slda
-from pczoo.models.word_terms import word_term
 from pczoo.models.heads import Head
 from pczoo.models.shared import Hyper, embed, parameters
+from pczoo.models.word_terms import word_term
 
 model = slda.model
 

@@ -9,10 +9,9 @@ topics then need not learn to predict it, and in predict mode they often do not.
 from numpyro import deterministic, factor, handlers, plate
 
 from pczoo.inference.documents import Documents
-from pczoo.models.word_terms import word_term
-from pczoo.models.heads import Head
 from pczoo.inference.program import held_fixed
 from pczoo.inference.shapes import PerDoc, Shares, Tensor
+from pczoo.models.heads import Head
 from pczoo.models.shared import (
     Hyper,
     embed,
@@ -21,9 +20,16 @@ from pczoo.models.shared import (
     sample_topics,
     sample_words,
 )
+from pczoo.models.word_terms import word_term
 
 
-def model(lengths: Tensor, head: Head, hyper: Hyper, counts: Tensor | None = None, labels: Tensor | None = None) -> None:
+def model(
+    lengths: Tensor,
+    head: Head,
+    hyper: Hyper,
+    counts: Tensor | None = None,
+    labels: Tensor | None = None,
+) -> None:
     """sLDA's documents, each with λ identical copies of its label."""
     topic_word, coef = sample_topics(hyper), sample_coef(head, hyper)
     with plate("documents", len(lengths)):

@@ -140,7 +140,9 @@ def sample_coef(head: Head, hyper: Hyper) -> Coef:
     return numpyro.sample("coef", prior.to_event(2))
 
 
-def sample_words(lengths: Tensor, topic_word: Topics, hyper: Hyper, counts: Tensor | None) -> Shares:
+def sample_words(
+    lengths: Tensor, topic_word: Topics, hyper: Hyper, counts: Tensor | None
+) -> Shares:
     """π ~ Dirichlet(α) and x ~ the word model at πφ, inside the plate of documents."""
     doc_topic = numpyro.sample("doc_topic", dist.Dirichlet(jnp.full(hyper.n_topics, hyper.alpha)))
     words = hyper.word_model.distribution(product(doc_topic, topic_word), lengths)

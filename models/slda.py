@@ -10,10 +10,9 @@ One label counts for little against hundreds of words, so the topics come out mu
 from numpyro import deterministic, factor, plate
 
 from pczoo.inference.documents import Documents
-from pczoo.models.word_terms import word_term
-from pczoo.models.heads import Head
 from pczoo.inference.program import held_fixed
 from pczoo.inference.shapes import PerDoc, Shares, Tensor
+from pczoo.models.heads import Head
 from pczoo.models.shared import (
     Hyper,
     embed,
@@ -22,9 +21,16 @@ from pczoo.models.shared import (
     sample_topics,
     sample_words,
 )
+from pczoo.models.word_terms import word_term
 
 
-def model(lengths: Tensor, head: Head, hyper: Hyper, counts: Tensor | None = None, labels: Tensor | None = None) -> None:
+def model(
+    lengths: Tensor,
+    head: Head,
+    hyper: Hyper,
+    counts: Tensor | None = None,
+    labels: Tensor | None = None,
+) -> None:
     """Documents of the given lengths, and their labels."""
     topic_word, coef = sample_topics(hyper), sample_coef(head, hyper)
     with plate("documents", len(lengths)):

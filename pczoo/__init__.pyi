@@ -21,6 +21,7 @@ from .estimator.zoo import ZOO as ZOO
 from .estimator.zoo import MedLDA as MedLDA
 from .estimator.zoo import PowerSLDA as PowerSLDA
 from .evaluate.asymmetry import asymmetry as asymmetry
+from .evaluate.posteriors import for_arviz as for_arviz
 from .evaluate.posteriors import posterior as posterior
 from .interpret.explanations import explain as explain
 from .interpret.outcomes import topic_outcomes as topic_outcomes

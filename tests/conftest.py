@@ -10,8 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import settings
+from jaxtyping import install_import_hook
 
-import pczoo
+# Every array that enters or leaves these packages is checked against its annotated shape.
+install_import_hook(["pczoo.inference", "pczoo.models"], "shapes.checked")
+
+import pczoo  # noqa: E402
 
 mpl.use("Agg")
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
@@ -31,6 +35,12 @@ def toy_test():
 @pytest.fixture(scope="session")
 def zoo(toy):
     return pczoo.fit_zoo(*toy, n_topics=4, label_weight=100, random_state=0, verbose=False)
+
+
+@pytest.fixture(scope="session")
+def paper_zoo(toy):
+    settings = {"n_topics": 4, "label_weight": 100, "random_state": 0, "verbose": False}
+    return pczoo.fit_zoo(*toy, models=list(pczoo.ZOO), **settings, **pczoo.PAPER)
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,13 @@
 """Independent truths, in plain NumPy and SciPy."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, logsumexp, softmax
+from scipy.special import gammaln, log_softmax, logsumexp, softmax
 
 import pczoo
+from pczoo.learned.calibration import Calibration
 
 
 def log_likelihood(kind, scores, labels):
@@ -45,21 +48,44 @@ def maximise(function, n_topics):
     return softmax(np.append(found.x, 0))
 
 
-def simplex_grid(n_topics, n=260):
+def simplex_grid(n_topics, n=260, reach=3.8):
     """Points that tile the simplex, most finely at its centre, and the log volume of each."""
-    axis = np.sinh(np.linspace(-3.8, 3.8, n))
+    axis = np.sinh(np.linspace(-reach, reach, n))
     logits = np.stack(np.meshgrid(*[axis] * (n_topics - 1)), -1).reshape(-1, n_topics - 1)
     log_shares = log_softmax(np.pad(logits, ((0, 0), (0, 1))), axis=1)
-    cell = np.log(np.hypot(1, logits) * 7.6 / (n - 1)).sum(1)
+    cell = np.log(np.hypot(1, logits) * 2 * reach / (n - 1)).sum(1)
     return np.exp(log_shares), log_shares.sum(1) + cell
 
 
-def with_parameters(kind, topic_word, coef, alpha=0.5, **params):
-    """A binary model that has exactly these topics and label weights."""
-    counts = np.eye(2, topic_word.shape[1], dtype=int)
-    model = kind(init=topic_word, max_epochs=0, alpha=alpha, verbose=False, **params)
-    model.fit(counts, [0, 1])
-    model.coef_ = model.calibrated_coef_ = np.array([coef], float)
+def left_out(topic_word, counts, alpha, shares):
+    """The left-out word term of one document, a word at a time."""
+    owed = shares * topic_word.T / (shares @ topic_word)[:, None]
+    total = 0.0
+    for word in np.flatnonzero(counts):
+        others = counts @ owed - min(counts[word], 1) * owed[word] + alpha
+        total += counts[word] * np.log(others @ topic_word[:, word] / others.sum())
+    return total
+
+
+def bursty(counts, probs, concentration):
+    """log p(word sequence) under the Dirichlet-multinomial, for probabilities on the last axis."""
+    words = gammaln(counts + concentration * probs) - gammaln(concentration * probs)
+    return words.sum(-1) + gammaln(concentration) - gammaln(concentration + counts.sum(-1))
+
+
+def with_parameters(kind, topic_word, coef, alpha=0.5, intercept=None, **params):
+    """A binary model with exactly these topics and weights. With an intercept, its link is √π."""
+    link = "linear" if intercept is None else "sqrt"
+    settings = {"word_model": "multinomial", "link": link, "verbose": False} | params
+    model = kind(init=topic_word, max_epochs=0, alpha=alpha, **settings)
+    fit = model.fit(np.eye(2, topic_word.shape[1], dtype=int), [0, 1]).fit_
+    given = {"coef": np.array([coef], float)} | (
+        {} if intercept is None else {"intercept": np.array([intercept])}
+    )
+    fit = replace(
+        fit, params=fit.params | given, calibration=Calibration.identity(fit.head, {}, 0), short=()
+    )
+    model._keep(fit, model.record_, model.schema_, model.seen_)
     return model
 
 

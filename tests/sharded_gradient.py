@@ -21,16 +21,17 @@ else:
 from scipy.sparse import csr_array
 
 import pczoo
-from pczoo.inference.objective import evaluate, evaluate_blocks
+from pczoo.inference.batching.tiles import Dataset, Layout, pack, stack
+from pczoo.inference.program import run
+from pczoo.inference.training.blocks import evaluate_blocks
 from pczoo.inference.training.sharding import Devices
-from pczoo.inference.batching.tiles import Layout, pack, stack
 from pczoo.models import Bernoulli, Hyper, pcslda
 
 X, y = pczoo.datasets.toy_bars(200, random_state=0)
 counts, labels, devices = csr_array(X), y[:, None] * 1.0, Devices(jax.device_count())
 rng = np.random.default_rng(0)
 params = {"topic_logits": rng.normal(size=(9, 4)), "coef": rng.normal(size=(1, 4))}
-hyper = Hyper(4, 9, label_weight=10.0)
+hyper = Hyper(4, 9, label_weight=10.0, word_term="left_out")
 
 
 def gradient(function, docs):
@@ -40,23 +41,28 @@ def gradient(function, docs):
 
 
 def whole(docs, params, hyper):
-    return evaluate(pcslda.objective, params, docs, Bernoulli(1), hyper)
+    outcome = run(pcslda.objective, params, docs, Bernoulli(1), hyper)
+    return outcome.priors + outcome.documents, outcome.report
 
 
-def on_device(blocks, params, hyper):
-    return evaluate_blocks(pcslda.objective, params, blocks, Bernoulli(1), hyper)
+def on_device(blocks, params, hyper, key):
+    return evaluate_blocks(pcslda.objective, params, blocks, Bernoulli(1), hyper, key)
 
 
 def sharded(group, params, hyper):
-    return devices.average(on_device)(jax.tree.map(lambda leaf: leaf[0], group), params, hyper)
+    return devices.average(on_device)(
+        jax.tree.map(lambda leaf: leaf[0], group), params, hyper, jax.random.PRNGKey(0)
+    )
 
 
 blocks = [
-    pack(counts, 4, labels, rows=rows, layout=Layout(64, 64, 16), scale=2 * devices.count)
+    pack(
+        Dataset.of(counts, labels), 4, rows=rows, layout=Layout(64, 64, 16), scale=2 * devices.count
+    )
     for rows in np.array_split(np.arange(200), 2 * devices.count)
 ]
 found = gradient(sharded, devices.deal(stack([stack(blocks)])))
-for name, expected in gradient(whole, pack(counts, 4, labels)).items():
+for name, expected in gradient(whole, pack(Dataset.of(counts, labels), 4)).items():
     np.testing.assert_allclose(found[name], expected, rtol=1e-3, atol=1e-2)
 
 warnings.simplefilter("ignore")

@@ -9,15 +9,24 @@ from numpyro.infer.util import log_density
 from scipy.sparse import csr_array
 
 import pczoo
-from pczoo.inference import batches
-from pczoo.inference.objective import evaluate, evaluate_blocks
-from pczoo.inference.batching.tiles import Layout, pack, stack
+from pczoo.inference.batching import batches
+from pczoo.inference.batching.tiles import Dataset, Layout, pack, stack
+from pczoo.inference.program import run
+from pczoo.inference.training.blocks import evaluate_blocks
 from pczoo.models import Bernoulli, Hyper, embed, parameters, pcslda, power_slda
 
 RNG = np.random.default_rng(0)
 COUNTS = csr_array(RNG.poisson(2, (10, 6)))
 LABELS = np.array([1, 0, np.nan, 1, 0, 0, 1, np.nan, 1, 1])[:, None]
 PARAMS = {"topic_logits": RNG.normal(size=(6, 3)), "coef": RNG.normal(size=(1, 3)), "pull": 0.5}
+
+
+pytestmark = pytest.mark.slow
+
+
+def evaluate(*arguments):
+    outcome = run(*arguments)
+    return outcome.priors + outcome.documents, outcome.report
 
 
 def outside_the_plate(docs, head, hyper):
@@ -43,18 +52,22 @@ def own_topics(docs, head, hyper):
     "objective", [pcslda.objective, power_slda.objective, outside_the_plate, own_topics]
 )
 def test_blocks_add_up_to_the_whole(objective):
-    def run(function, docs):
+    def gradient_of(function, docs):
         def value(params):
-            return function(objective, params, docs, Bernoulli(1), Hyper(3, 6, 0.4, 7.0, 0.3))
+            hyper = Hyper(3, 6, 0.4, 7.0, 0.3, word_term="left_out")
+            return function(objective, params, docs, Bernoulli(1), hyper, jax.random.key(0))
 
         return jax.jit(jax.value_and_grad(value, has_aux=True))(PARAMS)
 
     parts = np.split(np.arange(10), [3, 3, 9])  # uneven, and one is empty
     blocks = [
-        pack(COUNTS, 3, LABELS, rows=rows, layout=Layout(8, 12, 4), scale=4) for rows in parts
+        pack(Dataset.of(COUNTS, LABELS), 3, rows=rows, layout=Layout(8, 12, 4), scale=4)
+        for rows in parts
     ]
-    (found, report), gradient = run(evaluate_blocks, stack(blocks))
-    (expected, whole), expected_gradient = run(evaluate, pack(COUNTS, 3, LABELS))
+    (found, report), gradient = gradient_of(evaluate_blocks, stack(blocks))
+    (expected, whole), expected_gradient = gradient_of(
+        evaluate, pack(Dataset.of(COUNTS, LABELS), 3)
+    )
     np.testing.assert_allclose(found, expected, rtol=1e-5)
     np.testing.assert_allclose(report.doc_topic[stack(blocks).real], whole.doc_topic, atol=1e-4)
     assert not {"spread", "by_hand"} & set(report.factors)
@@ -67,7 +80,7 @@ def test_an_accelerator_gets_whole_batches_and_full_precision(monkeypatch):
     assert batches.choose_plan(csr_array(np.ones((8000, 64))), 256).n_blocks == 1
 
     def value(params):
-        docs, settings = pack(COUNTS, 3, LABELS), (Bernoulli(1), Hyper(3, 6))
+        docs, settings = pack(Dataset.of(COUNTS, LABELS), 3), (Bernoulli(1), Hyper(3, 6))
         model = numpyro.handlers.seed(pcslda.model, 0)
         generative = log_density(model, (COUNTS.sum(1), *settings, COUNTS.toarray()), {}, {})[0]
         return generative + evaluate(power_slda.objective, params, docs, *settings)[0]
@@ -87,4 +100,6 @@ def test_a_fit_in_blocks_finds_the_same_topics(monkeypatch):
     cut = reference.quiet(init="lda").fit(counts, y)
     assert abs(cut.components_ - whole.components_).sum(axis=1).max() < 0.05
     np.testing.assert_allclose(cut.topic_prevalence_, whole.topic_prevalence_, atol=0.01)
-    assert pczoo.compare({"": cut}, counts, y, method=[]).table["auc"].item() > 0.95
+    assert (
+        pczoo.compare({"": cut}, counts, y, method=[], integrated=False).table["auc"].item() > 0.95
+    )

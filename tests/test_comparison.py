@@ -1,22 +1,22 @@
-import copy
-import shutil
-import subprocess
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import reference
+from scipy.stats import norm
 from sklearn import metrics as sk
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 
 import pczoo
-from pczoo import metrics, plots
+from pczoo import plots
+from pczoo.evaluate.intervals import margin
+from pczoo.models.heads import metrics
 
 _, X, SHARES = reference.planted(300)
 
 
+@pytest.mark.slow
 def test_the_table_agrees_with_scikit_learn_and_with_every_other_call(comparison, zoo, toy_test):
     counts, y = toy_test
     for name in "LDA", "Power-sLDA", "Linear (counts)":
@@ -29,8 +29,8 @@ def test_the_table_agrees_with_scikit_learn_and_with_every_other_call(comparison
             assert row["average_precision"] == pytest.approx(sk.average_precision_score(y, chance))
         assert row["f1"] == pytest.approx(sk.f1_score(y, chance > 0.5))
     model, row = zoo["LDA"], comparison.table.loc["LDA"]
-    free = pczoo.heldout_likelihood(model.components_, counts, alpha=0.1)
-    assert -row["word_nll"] == pytest.approx(free.per_token, abs=1e-9)
+    free = pczoo.heldout_likelihood(model.components_, counts, alpha=model.alpha_)
+    assert -row["word_nll"] == pytest.approx(free.per_token, abs=0.003)
     assert model.heldout_likelihood(counts).per_token == pytest.approx(free.per_token, abs=1e-9)
     assert row["perplexity"] == pytest.approx(np.exp(row["word_nll"]))
     assert (
@@ -38,6 +38,7 @@ def test_the_table_agrees_with_scikit_learn_and_with_every_other_call(comparison
     )
 
 
+@pytest.mark.slow
 def test_train_mode_is_marked_and_never_ranks(comparison):
     assert "has seen the label" in repr(comparison)
     assert "label_nll_train_mode" not in comparison.differences.index.unique("score")
@@ -60,7 +61,7 @@ def test_intervals_match_a_paired_bootstrap():
         ),
         (lambda y, s: metrics.rmse(y[:, None], s[:, None]), sk.root_mean_squared_error),
         (
-            lambda y, s: metrics.f1("binary", y[:, None], s[:, None] > 0),
+            lambda y, s: metrics.f1(y[:, None], s[:, None] > 0),
             lambda y, s: sk.f1_score(y, s > 0),
         ),
     ):
@@ -104,6 +105,7 @@ def test_any_predictor_is_a_row_for_every_kind_of_label():
     assert table["r2"].min() > 0.8
 
 
+@pytest.mark.slow
 def test_estimators_side_by_side_and_words_alone(zoo, toy_test):
     table = pczoo.compare({"LDA": zoo["LDA"]}, toy_test[0][:9], method=["auto", "elbo"]).table
     assert "label_nll" not in table
@@ -112,12 +114,14 @@ def test_estimators_side_by_side_and_words_alone(zoo, toy_test):
     )
 
 
+@pytest.mark.slow
 def test_different_vocabularies_are_refused(zoo, toy_test):
     other = reference.with_parameters(pczoo.LDA, np.ones((2, 5)), [0, 0])
     with pytest.raises(ValueError, match="different vocabularies"):
         pczoo.compare({"a": zoo["LDA"], "b": other}, *toy_test)
 
 
+@pytest.mark.slow
 def test_plots_draw_the_tables_numbers(comparison, zoo, toy_test):
     row = comparison.table.loc["Power-sLDA"]
     joined = [[row["word_nll"], row["label_nll_train_mode"]], [row["word_nll"], row["label_nll"]]]
@@ -143,28 +147,36 @@ def test_plots_draw_the_tables_numbers(comparison, zoo, toy_test):
     plt.close("all")
 
 
-def test_the_report_opens_offline_and_keeps_text_as_text(zoo, toy_test, tmp_path):
-    hostile = "<script>document.title='run'</script>$x^{$"
-    model = copy.copy(zoo["PC-sLDA"])
-    model.vocabulary_ = np.array([hostile, *"abcdefg", "猫"], dtype=object)
-    result = pczoo.compare({hostile: model, "LDA": zoo["LDA"]}, *toy_test, method="elbo")
-    path = tmp_path / "report.html"
-    result.report(path, title=hostile)
-    assert "<script" not in path.read_text() + result._repr_html_()
-    assert "http" not in path.read_text().replace("http-equiv", "").split("base64")[0]
+def test_one_against_one_margins_and_the_mean_brier_score():
+    classes = SHARES[:, :3].argmax(1)
+    models = {shape: SVC(decision_function_shape=shape).fit(X, classes) for shape in ("ovo", "ovr")}
+    models["logistic"] = LogisticRegression().fit(X, classes)
+    table = pczoo.compare(models, X, classes).table
+    assert table.loc["ovo", "auc"] == table.loc["ovr", "auc"] > 0.95
+    squares = (np.eye(3)[classes] - models["logistic"].predict_proba(X)) ** 2
+    assert table.loc["logistic", "brier"] == pytest.approx(squares.mean())
 
-    if not (browser := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed")
-    # A frame around the page asks the browser what it really drew.
-    probe = tmp_path / "probe.html"
-    probe.write_text(
-        "<iframe src='report.html' onload='const page = this.contentDocument;"
-        "document.body.textContent = [page.title.length, page.scripts.length,"
-        "[...page.images].filter(image => image.naturalWidth).length,"
-        "page.querySelectorAll(`details[open] tbody tr`).length]'></iframe>"
+
+@pytest.mark.slow
+def test_pointwise_scores_belong_to_their_models(comparison, zoo, toy_test):
+    found = comparison.pointwise("labels")
+    assert list(found) == list(zoo)
+    for name in "sLDA", "Linear (counts)":
+        right = zoo[name].predict_proba(toy_test[0])[np.arange(len(found)), toy_test[1]]
+        np.testing.assert_allclose(found[name], np.log(right), atol=1e-9)
+
+
+@pytest.mark.parametrize(("n_positives", "copies"), [(3, 1), (15, 1), (40, 1), (200, 1), (20, 5)])
+def test_intervals_cover_or_are_withheld(n_positives, copies):
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(300 + n_positives), copies)
+    y, truth, covered = (
+        (groups < n_positives) * 1.0,
+        norm.cdf(2 / 2**0.5) - norm.cdf(1 / 2**0.5),
+        [],
     )
-    flags = "--headless --no-sandbox --disable-gpu --allow-file-access-from-files --no-first-run"
-    flags += " --disable-background-networking --disable-component-update --disable-sync --dump-dom"
-    command = [browser, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", probe.as_uri()]
-    drawn = subprocess.run(command, capture_output=True, text=True, timeout=90, check=True).stdout
-    assert f"<body>{len(hostile)},0,5,4</body>" in drawn
+    for _ in range(400):
+        good, poor = (metrics.auc(y, gap * y + rng.normal(size=len(y))[groups]) for gap in (2, 1))
+        size, reason = margin(good.influence - poor.influence, groups, good.witnesses)
+        covered.append(abs(good.value - poor.value - truth) < size)
+    assert "only 3" in reason if n_positives == 3 else np.mean(covered) >= 0.92

@@ -1,33 +1,83 @@
-"""The README's code, the docstrings' examples and the notebooks all run."""
+"""The code in the README and the docs, the docstrings' examples and the notebooks all run."""
 
 import doctest
+import inspect
 import os
 import re
+import sys
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 import nbformat
+import numpy as np
 import pytest
 from nbclient import NotebookClient
 
 import pczoo
 
 ROOT = Path(__file__).parent.parent
+CODE = re.compile(r"```python\n(.*?)```", re.S)
+PAGES = [
+    path
+    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if CODE.search(path.read_text())
+]
 
 
-def test_the_readme_runs(tmp_path, monkeypatch):
+@pytest.mark.slow
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.stem)
+def test_the_code_in_each_page_runs(path, reviews, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(
-        "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)), names
-    )
-    assert names["result"].best("label_nll") == "PC-sLDA"
+    reviews.assign(author=reviews.index // 4).to_csv("reviews.csv", index=False)
+    reviews[["body"]].to_csv("new.csv", index=False)
+    page = ModuleType(path.stem)
+    monkeypatch.setitem(sys.modules, path.stem, page)
+    exec("\n".join(CODE.findall(path.read_text())), vars(page))
+    if path.stem == "README":
+        assert page.result.best("label_nll") == "PC-sLDA"
 
 
-@pytest.mark.parametrize("module", ["embedding", "heldout", "zoo"])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "module",
+    [
+        "learned.embedding",
+        "learned.likelihood",
+        "estimator.zoo",
+        "data.readers.texts",
+        "models.heads.base",
+    ],
+)
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(import_module(f"pczoo.{module}"))
     assert attempted > failed == 0
+
+
+def test_help_describes_every_parameter():
+    public = [getattr(module, name) for module in (pczoo, pczoo.plots) for name in module.__all__]
+    classes = [each for each in public if isinstance(each, type)]
+    methods = [
+        m
+        for each in classes
+        for name, m in inspect.getmembers(each, inspect.isfunction)
+        if name[0] != "_"
+    ]
+    functions = [each for each in public + methods if inspect.isfunction(each)]
+    estimators = [each for each in classes if hasattr(each, "fit")]
+    missing = {
+        (each.__qualname__, name)
+        for each in functions + estimators
+        if each.__module__.startswith("pczoo") and not each.__name__.startswith("set_")
+        for name in inspect.signature(each).parameters.keys() - {"self"}
+        if not re.search(rf"\b{name}\b", each.__doc__.partition("Parameters\n")[2])
+    }
+    assert not missing
+
+
+def test_shapes_are_enforced():
+    with pytest.raises(TypeError, match="scores"):
+        pczoo.models.Bernoulli().log_prob_of_scores(np.zeros((3, 1)), np.zeros((2, 1)))
 
 
 def test_the_api_page_names_every_public_name():
@@ -36,6 +86,7 @@ def test_the_api_page_names_every_public_name():
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_notebook_runs(path, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.delenv("MPLBACKEND", raising=False)

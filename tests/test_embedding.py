@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 
 import pczoo
 from benchmarks.truth import dense_map
+from pczoo.inference.batching.tiles import Dataset, pack
 from pczoo.inference.embedders.newton import Newton
-from pczoo.inference.batching.tiles import pack
 from pczoo.inference.embedders.unrolled import Unrolled
 
 
@@ -81,9 +81,10 @@ def test_train_mode_is_the_maximum(kind, weight):
 
 
 @pytest.mark.parametrize("train_mode", [False, True])
+@pytest.mark.slow
 def test_gradients_match_finite_differences_and_the_unrolled_solver(train_mode):
     topic_word, counts = corpus(3, [10, 30, 60], n_words=12)
-    docs = pack(csr_array(counts), 3, dtype=float)
+    docs = pack(Dataset.of(csr_array(counts)), 3, dtype=float)
     rng = np.random.default_rng(1)
     probe, params = rng.normal(size=(3, 3)), (np.log(topic_word), rng.normal(size=3))
 

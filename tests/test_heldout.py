@@ -8,7 +8,7 @@ from scipy.stats import dirichlet, multinomial
 import pczoo
 from benchmarks.truth import block_corpus, log_beta
 from pczoo import heldout_likelihood
-from pczoo.likelihood import METHODS
+from pczoo.learned.likelihood import METHODS
 
 TOPICS, COUNTS, EXACT = block_corpus(3, alpha=0.5, n_tokens=30, n_docs=12)
 RANDOM = ["auto", "sequential", "annealed", "importance"]
@@ -32,6 +32,7 @@ def test_the_exact_recursion_agrees_with_quadrature():
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.slow
 def test_one_topic_is_the_unigram_and_an_empty_document_scores_zero(method):
     counts = np.vstack([COUNTS[:3], 0 * COUNTS[0]])
     score = heldout_likelihood(TOPICS[:1], counts, method=method)
@@ -45,6 +46,7 @@ def test_one_topic_is_the_unigram_and_an_empty_document_scores_zero(method):
 
 
 @pytest.mark.parametrize("method", [*RANDOM, "exact"])
+@pytest.mark.slow
 def test_identical_topics_and_single_tokens(method):
     same = heldout_likelihood(TOPICS[[0, 0, 0]], COUNTS[:4], 0.5, method)
     assert close(same, COUNTS[:4] @ np.log(TOPICS[0])).all()
@@ -54,6 +56,7 @@ def test_identical_topics_and_single_tokens(method):
 
 
 @pytest.mark.parametrize("method", [*RANDOM, "exact", "elbo"])
+@pytest.mark.slow
 def test_disjoint_topics_are_a_dirichlet_multinomial(method):
     counts, alpha = np.array([[9, 0, 4], [0, 0, 20], [7, 8, 9]]), np.array([0.1, 0.5, 2.0])
     score = heldout_likelihood(np.eye(3), counts, alpha, method)
@@ -63,15 +66,18 @@ def test_disjoint_topics_are_a_dirichlet_multinomial(method):
 @pytest.mark.parametrize(
     ("n_topics", "alpha", "length"), [(3, 0.5, 30), (24, 0.1, 120), (24, 1.0, 8)]
 )
-def test_auto_is_accurate_and_knows_its_error(n_topics, alpha, length):
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["sequential", "annealed"])
+def test_samplers_are_accurate_and_know_their_error(method, n_topics, alpha, length):
     topic_word, counts, exact = block_corpus(n_topics, alpha, length, 40)
-    score = heldout_likelihood(topic_word, counts, alpha)
+    score = heldout_likelihood(topic_word, counts, alpha, method)
     error = score.log_prob - exact
     assert abs(error.sum() / counts.sum()) < 0.003
     assert (abs(error) <= 3 * score.mcse + 0.01).mean() >= 0.9
-    assert 0.5 < np.linalg.norm(error) / np.linalg.norm(score.mcse) < 2
+    assert 0.5 < np.linalg.norm(error) / np.linalg.norm(score.mcse) < 1.4
 
 
+@pytest.mark.slow
 def test_auto_takes_deep_and_fractional_counts():
     counts = np.array([[4e6, 0, 1e6], [2.5, 0.5, 0], [3, 1, 0]])
     score = heldout_likelihood(np.eye(3), counts, 0.1)
@@ -109,6 +115,7 @@ def test_the_plugin_is_its_formula():
 
 
 @pytest.mark.arviz
+@pytest.mark.slow
 def test_importance_sampling_converges_and_flags_a_bad_proposal():
     few, many = (
         heldout_likelihood(TOPICS, COUNTS, 0.5, "importance", n_samples=n) for n in (100, 8000)
@@ -174,6 +181,7 @@ def test_refusals(arguments, message):
         heldout_likelihood(*arguments)
 
 
+@pytest.mark.slow
 def test_perplexity_is_best_near_the_true_number_of_topics():
     _, counts, _ = reference.planted(560, alpha=0.1)
     models = {k: reference.quiet(pczoo.LDA, n_topics=k).fit(counts[:500]) for k in (1, 4, 24)}

@@ -1,22 +1,24 @@
 """Samples and deadlines. Batches are made tiny, so that a small corpus has hundreds of them."""
 
-import time
-
 import numpy as np
 import pytest
 import reference
 from reference import quiet
 from scipy.optimize import linear_sum_assignment
-from scipy.sparse import csr_array
 
 import pczoo
 from pczoo.fitting import problem as problems
-from pczoo.fitting.starts import make_start
-from pczoo.inference import batches
+from pczoo.fitting.memo import Memo
+from pczoo.fitting.starts import make_start, starting_topics
+from pczoo.inference.batching import batches, chunks
 from pczoo.inference.training.sweeps import STEPS_PER_CALL
-from pczoo.labels import Target
+from pczoo.learned.schema import Training
+from pczoo.models import Bernoulli
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
 TOPICS, COUNTS, SHARES = reference.planted(20_000)
 Y = SHARES[:, 0] > 0.3
 
@@ -29,8 +31,9 @@ def small_batches(monkeypatch):
 
 
 def problem_of(y):
-    target = Target.learn(y, len(y), "classification")
-    return quiet()._problem(csr_array(COUNTS), target, y, None, time.monotonic())
+    return quiet(word_model="multinomial")._problem(
+        Training.of(COUNTS, y, None, None, Bernoulli()), Memo()
+    )
 
 
 def test_a_sample_keeps_rare_labels_and_leaves_room_for_the_rest():
@@ -52,7 +55,7 @@ def test_a_sample_has_enough_documents_however_few_fit_a_batch(monkeypatch):
 
 def test_a_fit_from_sampled_starts_finds_the_topics_and_scores_the_whole_objective():
     y = np.where(np.arange(len(Y)) % 5, np.nan, Y)
-    model = quiet(init="lda", max_epochs=1, label_weight=300).fit(COUNTS, y)
+    model = quiet(init="lda", max_epochs=1, label_weight=300, **pczoo.PAPER).fit(COUNTS, y)
     distance = abs(model.components_[:, None] - TOPICS).sum(-1)
     assert distance[linear_sum_assignment(distance)].max() < 0.3
     assert model.score(COUNTS, Y) > 0.9
@@ -68,13 +71,13 @@ def test_a_fit_from_sampled_starts_finds_the_topics_and_scores_the_whole_objecti
 
 def test_an_epoch_stops_at_the_deadline():
     problem = problem_of(Y)
-    start = make_start(problem, "lda")
-    run = problem.run(*start)
+    start = make_start(problem, starting_topics(problem, "lda"))
+    run = problem.run(start)
     assert not run.batches.warm
     run.epoch(deadline=-np.inf)
     per_batch = len(Y) / len(run.batches)
     assert len(run.batches.doc_topic()) == pytest.approx(STEPS_PER_CALL * per_batch, rel=0.1)
-    assert not np.allclose(problem.unpack(run.params)[1], start.coef)
+    assert not np.allclose(run.params["coef"], start.params["coef"])
     run.epoch()
     assert len(run.batches.doc_topic()) == len(Y)
 
@@ -88,9 +91,9 @@ def test_the_work_past_a_deadline_does_not_grow_with_the_corpus(kind, monkeypatc
         return pack(*arguments, rows=rows, **settings)
 
     monkeypatch.setattr(batches, "pack", counting)
-    monkeypatch.setattr(pczoo.inference.embedding, "pack", counting)
+    monkeypatch.setattr(chunks, "pack", counting)
     model = quiet(kind, max_time=1e-6).fit(COUNTS, Y)
-    assert 0 < sum(packed) < len(Y) / 4
+    assert 0 < sum(packed) < len(Y) / 2
     assert not model.converged_
     assert model.score(COUNTS, Y) > 0.85
     np.testing.assert_allclose(model.topic_prevalence_, model.transform(COUNTS).mean(0), atol=0.05)

@@ -1,6 +1,7 @@
 """Each NumPyro program against its formula."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
@@ -11,8 +12,18 @@ from scipy.special import softmax
 from scipy.stats import dirichlet, multinomial, norm
 
 import pczoo
-from pczoo.inference.batching.tiles import Layout, pack
-from pczoo.models import Bernoulli, Categorical, Hyper, Normal, lda, pcslda, power_slda, slda
+from pczoo.inference.batching.tiles import Dataset, Layout, pack
+from pczoo.models import (
+    Bernoulli,
+    Categorical,
+    Hyper,
+    Normal,
+    lda,
+    left_out,
+    pcslda,
+    power_slda,
+    slda,
+)
 
 RNG = np.random.default_rng(0)
 ALPHA, WEIGHT, PRIOR = 0.4, 7.0, 0.3
@@ -25,13 +36,13 @@ LABELS = {
 }
 
 
-def density(objective, head=Bernoulli, weight=WEIGHT):
-    docs = pack(csr_array(COUNTS), 3, LABELS[head], layout=Layout(8, 12, 4))
-    hyper = Hyper(3, 6, ALPHA, weight, PRIOR)
+def density(objective, head=Bernoulli, weight=WEIGHT, word_term="map"):
+    docs = pack(Dataset.of(csr_array(COUNTS), LABELS[head]), 3, layout=Layout(8, 12, 4))
+    hyper = Hyper(3, 6, ALPHA, weight, PRIOR, word_term=word_term)
     return lambda params: log_density(objective, (docs, head(3), hyper), {}, params)[0]
 
 
-def formula(name, head):
+def formula(name, head, word_term=reference.word_term):
     topic_word, coef = softmax(PARAMS["topic_logits"].T, axis=1), PARAMS["coef"]
     total = PRIOR * np.log(topic_word).sum() - 0.5 * (coef**2).sum() / 30**2
     for counts, labels in zip(COUNTS, LABELS[head], strict=True):
@@ -47,7 +58,9 @@ def formula(name, head):
         weight = {"LDA": 0, "sLDA": 1, "BP-sLDA": 1}.get(name, WEIGHT)
         in_view = weight * (name in ("sLDA", "Power-sLDA", "MedLDA"))
         shares = reference.maximise(lambda s, w=in_view: words(s) + w * label(s), 3)
-        total += (name != "BP-sLDA") * words(shares) + weight * label(shares)
+        total += (name != "BP-sLDA") * word_term(
+            topic_word, counts, ALPHA, shares
+        ) + weight * label(shares)
     return total
 
 
@@ -56,11 +69,41 @@ def formula(name, head):
     [(name, Bernoulli) for name in pczoo.ZOO]
     + [(name, head) for name in ("MedLDA", "PC-sLDA") for head in (Categorical, Normal)],
 )
+@pytest.mark.slow
 def test_log_density_is_the_formula(name, head):
     value = jax.jit(density(pczoo.ZOO[name].objective, head))(PARAMS)
     assert value == pytest.approx(formula(name, head), rel=2e-5)
 
 
+@pytest.mark.parametrize("name", ["Power-sLDA", "PC-sLDA"])
+def test_the_left_out_term_is_its_formula(name):
+    value = jax.jit(density(pczoo.ZOO[name].objective, word_term="left_out"))(PARAMS)
+    assert value == pytest.approx(formula(name, Bernoulli, reference.left_out), rel=1e-4)
+
+
+def test_the_left_out_gradient_is_a_step_of_cvb0():
+    topic_word, counts = (
+        softmax(PARAMS["topic_logits"].T, axis=1),
+        COUNTS[:1] * np.array([0.5, 1, 1, 1, 1, 1]),
+    )
+    shares, docs = (
+        pczoo.map_embedding(topic_word, counts, ALPHA),
+        pack(Dataset.of(csr_array(counts)), 3),
+    )
+    slope = jax.grad(
+        lambda logs: left_out(docs.words(jnp.exp(logs)), shares, Hyper(3, 6, ALPHA)).sum()
+    )
+    owed = shares * topic_word.T / (shares @ topic_word).T
+    step = (counts @ owed - np.minimum(counts.T, 1) * owed + ALPHA) * topic_word.T
+    expected = counts.T * step / step.sum(1, keepdims=True)
+    np.testing.assert_allclose(jax.jit(slope)(np.log(topic_word)).T, expected, atol=1e-5)
+
+
+def test_pcslda_generates_one_copy_of_its_label():
+    assert pcslda.model is slda.model is pczoo.PCSLDA.model
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("general", "weight", "special"), [(power_slda, 1.0, slda), (pcslda, 0.0, lda)]
 )
@@ -105,6 +148,7 @@ PROGRAMS = {kind.model for kind in pczoo.ZOO.values()}
 
 
 @pytest.mark.parametrize("program", sorted(PROGRAMS, key=lambda program: program.__module__))
+@pytest.mark.slow
 def test_predictive_samples_a_corpus_and_nuts_runs_on_it(program):
     lengths, settings = np.array([30, 0, 25, 40]), (Bernoulli(2), Hyper(2, 5, 1.0, 2.0, 1.0))
     corpus = jax.jit(lambda key: Predictive(program, num_samples=1)(key, lengths, *settings))(
@@ -127,5 +171,6 @@ def test_predictive_samples_a_corpus_and_nuts_runs_on_it(program):
 
 
 @pytest.mark.parametrize("kind", pczoo.ZOO.values())
+@pytest.mark.slow
 def test_every_exported_model_conforms(kind):
     pczoo.check_model(kind)

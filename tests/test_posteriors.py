@@ -2,10 +2,11 @@ import arviz
 import numpy as np
 import pytest
 import reference
-from scipy.special import expit, softmax
+from scipy.special import expit, log_expit, logsumexp, softmax
 
 import pczoo
 
+pytestmark = pytest.mark.slow
 TOPICS = np.array([[0.6, 0.2, 0.1, 0.1], [0.1, 0.5, 0.3, 0.1], [0.1, 0.1, 0.2, 0.6]])
 COEF = np.array([4.0, -3.0, -1.0])
 ALPHA, WEIGHT = 0.5, 3.0
@@ -32,7 +33,9 @@ def quadrature(model, counts, label=None, n=260):
 @pytest.mark.parametrize(
     ("kind", "n_topics"), [(pczoo.PCSLDA, 2), (pczoo.PCSLDA, 3), (pczoo.MedLDA, 3)]
 )
-@pytest.mark.parametrize(("method", "repeat", "atol"), [("nuts", 1, 0.02), ("laplace", 200, 0.003)])
+@pytest.mark.parametrize(
+    ("method", "repeat", "atol"), [("nuts", 1, 0.02), ("hmc", 1, 0.02), ("laplace", 200, 0.003)]
+)
 def test_both_modes_agree_with_quadrature(kind, n_topics, method, repeat, atol):
     model, counts = case(kind, n_topics), repeat * np.array([3, 4, 2, 2])
     settings = {"method": method, "n_draws": 3000}
@@ -42,8 +45,37 @@ def test_both_modes_agree_with_quadrature(kind, n_topics, method, repeat, atol):
         found = draws.sel(mode=mode, document=0)
         np.testing.assert_allclose(found.mean(["chain", "draw"]), mean, atol=atol)
         np.testing.assert_allclose(found.std(["chain", "draw"]), spread, rtol=0.1)
-    integrated = pczoo.asymmetry(model, [counts], [1], **settings)["label_nll_integrated"][0]
-    assert np.exp(-integrated) == pytest.approx(quadrature(model, counts, n=400)[2], abs=atol)
+    chance = model.predict_proba([counts], integrated=True)[0, 1]
+    assert chance == pytest.approx(quadrature(model, counts, n=400)[2], abs=0.03)
+
+
+@pytest.mark.parametrize("n_topics", [2, 3])
+@pytest.mark.parametrize("intercept", [None, -20.0])
+def test_the_integrated_loss_of_surprising_labels_agrees_with_quadrature(n_topics, intercept):
+    coef = 25 * COEF[:n_topics]
+    model = reference.with_parameters(pczoo.PCSLDA, TOPICS[:n_topics], coef, 0.1, intercept)
+    rng = np.random.default_rng(0)
+    counts = rng.multinomial(40, rng.dirichlet(np.full(n_topics, 0.3), 24) @ TOPICS[:n_topics])
+    y = np.arange(24) % 2
+    shares, log_volume = reference.simplex_grid(n_topics, 500, 5.5)
+    scores = shares @ coef if intercept is None else np.sqrt(shares) @ coef + intercept
+    words = counts @ np.log(shares @ TOPICS[:n_topics]).T - 0.9 * np.log(shares).sum(1) + log_volume
+    exact = logsumexp(words, 1) - logsumexp(words + log_expit(np.outer(2 * y - 1, scores)), 1)
+    documents = pczoo.compare({"": model}, counts, y, method=[]).documents
+    error = abs(documents["label_log_prob_integrated"] + exact)
+    assert exact.max() > 10
+    assert (error < np.maximum(0.1, 0.1 * exact)).all()
+    assert (error < 3 * documents["label_log_prob_integrated_mcse"] + 0.005).mean() >= 0.9
+
+
+def test_train_mode_nuts_is_healthy_on_the_toy_bars(paper_zoo, toy_test):
+    tree = pczoo.posterior(paper_zoo["Power-sLDA"], toy_test[0][:5], toy_test[1][:5])
+    assert tree["health"]["diverging"].max() < 0.01
+    assert tree["health"]["r_hat"].max() < 1.1
+    with pytest.warns(RuntimeWarning, match="Sampling went badly"):
+        pczoo.posterior(
+            paper_zoo["Power-sLDA"], toy_test[0][:5], toy_test[1][:5], n_warmup=1, n_draws=8
+        )
 
 
 def test_asymmetry_by_model_and_document():
@@ -66,7 +98,12 @@ def test_asymmetry_by_model_and_document():
 def test_arviz_reads_the_tree_which_has_no_factors_and_no_words():
     tree = pczoo.posterior(case(pczoo.MedLDA, 3), [[3, 4, 2, 2], [0] * 4], [1, 0], n_draws=3000)
     names = {name for node in tree.subtree for name in node.data_vars}
-    assert names == {"doc_topic", "label_log_prob", "diverging", "labels", "n_tokens"}
+    statistics = {"diverging", "energy", "lp", "acceptance_rate", "n_steps", "step_size", "r_hat"}
+    assert names == {"doc_topic", "label_log_prob", "labels", "n_tokens", *statistics}
+    run = pczoo.for_arviz(tree, document=0, mode="train")
+    assert np.size(arviz.plot_energy(run)) >= 1
+    marked = {"divergences": True} if arviz.__version__ < "1" else {"visuals": {"divergence": True}}
+    assert np.size(arviz.plot_pair(run, var_names=["doc_topic"], **marked)) >= 1
     dims = {dim for node in tree.subtree for dim in node.dims}
     assert dims == {"chain", "draw", "mode", "document", "topic", "output"}
     draws = tree["posterior"].to_dataset()
@@ -103,5 +140,5 @@ def test_arviz_compares_long_documents_without_underflow():
     np.testing.assert_allclose(table["elpd_diff"], [0, gaps.sum()])
     assert table.loc["poor", "dse"] == pytest.approx(gaps.std(ddof=0) * np.sqrt(20), rel=0.03)
     np.testing.assert_allclose(
-        result.arviz("labels")["elpd"].sort_index(), -18 * result.table["label_nll"]
+        result.arviz("labels")["elpd"].sort_index(), -18 * result.table["label_nll_integrated"]
     )

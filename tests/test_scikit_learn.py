@@ -1,27 +1,39 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+import sklearn
 from reference import quiet
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import pczoo
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
 
 
 @pytest.mark.parametrize(
-    "model", [*(kind() for kind in pczoo.ZOO.values()), pczoo.PCSLDA(task="regression")], ids=repr
+    "model",
+    [
+        *(kind() for kind in pczoo.ZOO.values()),
+        pczoo.PCSLDA(task="regression"),
+        pczoo.LinearBaseline(),
+    ],
+    ids=repr,
 )
 def test_check_estimator(model):
-    model.set_params(n_topics=2, max_epochs=1, early_stopping=False, verbose=False)
+    if isinstance(model, pczoo.TopicModel):
+        model.set_params(n_topics=2, max_epochs=1, early_stopping=False, verbose=False)
     results = check_estimator(model, on_fail=None, on_skip=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
-    assert sum(r["status"] == "passed" for r in results) > 50
+    assert sum(r["status"] == "passed" for r in results) > 45
 
 
 def test_pipelines_searches_pickles_and_names(reviews):
@@ -37,3 +49,21 @@ def test_pipelines_searches_pickles_and_names(reviews):
     assert list(shares) == list(best.get_feature_names_out()) == [f"topic_{k}" for k in range(4)]
     assert best[-1].score(counts, liked) > 0.95
     assert clone(pczoo.PCSLDA(init=best[-1])).init is best[-1]
+
+
+@pytest.mark.parametrize("model", [quiet(max_epochs=1), pczoo.LinearBaseline()], ids=repr)
+def test_the_auc_scorer_takes_two_label_columns(model, toy):
+    y = np.column_stack([toy[1], toy[0][:, 1] > 0])
+    assert (
+        cross_val_score(model, toy[0], y, cv=2, scoring="roc_auc", error_score="raise").min() > 0.9
+    )
+
+
+def test_covariates_and_groups_pass_through_metadata_routing(toy):
+    frame = pd.DataFrame({"age": np.random.default_rng(0).normal(50, 9, 500)})
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = quiet(max_epochs=1).set_fit_request(covariates=True, groups=True)
+        model.set_score_request(covariates=True)
+        params = {"covariates": frame, "groups": np.arange(500) // 5}
+        scores = cross_val_score(model, toy[0], frame["age"] > 50, cv=GroupKFold(2), params=params)
+    assert scores.min() > 0.9

@@ -19,6 +19,7 @@ def small_search(**settings):
     )
 
 
+@pytest.mark.slow
 def test_the_search_finds_the_needle_and_shows_its_price():
     result = small_search(n_restarts=2)
     by_weight = result.table.groupby("label_weight")[["word_nll", "label_nll"]].mean()
@@ -29,8 +30,12 @@ def test_the_search_finds_the_needle_and_shows_its_price():
     assert result.best_model.score(X[500:], Y[500:]) == 1
     assert "warm" in set(result.best_model.history_["start"])
     np.testing.assert_allclose(result.plot().lines[0].get_xydata(), by_weight)
+    best = result.table.iloc[0]
+    drawn = pczoo.plots.topic_quality(result.table).lines[0].get_xydata()
+    np.testing.assert_allclose(drawn, [[best["coherence"], best["exclusivity"]]])
 
 
+@pytest.mark.slow
 def test_groups_stay_apart():
     y = np.where(np.arange(1000) % 10 == 9, np.nan, Y ^ GROUPS)  # each group has the opposite rule
     result = pczoo.search(
@@ -45,13 +50,30 @@ def test_groups_stay_apart():
     assert result.splits["auc"].max() < 0.05
 
 
-def test_mistakes_are_refused():
-    with pytest.raises(ValueError, match="no label weight"):
-        pczoo.search(pczoo.LDA(), X, Y, label_weights=[1])
-    with pytest.raises(ValueError, match="score must be"):
-        pczoo.search(pczoo.PCSLDA(), X, Y, score="label_nll_train_mode")
+@pytest.mark.parametrize(
+    ("kind", "settings", "message"),
+    [
+        (pczoo.LDA, {"label_weights": [1]}, "no label weight"),
+        (pczoo.PCSLDA, {"score": "label_nll_train_mode"}, "score must be"),
+        (pczoo.PCSLDA, {"n_topics": [4, 0]}, "n_topics must be"),
+        (pczoo.PCSLDA, {"n_topics": [4, 2.5]}, "n_topics must be"),
+        (pczoo.PCSLDA, {"n_topics": [4, 5000]}, "limit of 2,000"),
+        (pczoo.PCSLDA, {"n_topics": []}, "empty"),
+        (pczoo.PCSLDA, {"label_weights": [1, -1]}, "label_weights"),
+        (pczoo.PCSLDA, {"cv": 1}, "cv"),
+        (pczoo.PCSLDA, {"groups": GROUPS}, "only 2 groups"),
+        (pczoo.PCSLDA, {"groups": GROUPS[:9]}, "one value for each"),
+    ],
+)
+def test_mistakes_are_refused_before_any_fit(kind, settings, message, monkeypatch):
+    monkeypatch.setattr(
+        "pczoo.estimator.model.solve", lambda problem: pytest.fail("training began")
+    )
+    with pytest.raises(ValueError, match=message):
+        pczoo.search(kind(), X, Y, **settings)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_serial_result():
     from distributed import Client, LocalCluster
 
@@ -71,7 +93,9 @@ def test_a_dask_cluster_gives_the_serial_result():
         parallel_config("dask"),
     ):
         table, models = work(2)
-        assert any(client.run(lambda: "pczoo.workflows.searching" in __import__("sys").modules).values())
+        assert any(
+            client.run(lambda: "pczoo.workflows.searching" in __import__("sys").modules).values()
+        )
     serial_table, serial_models = work(None)
     pd.testing.assert_frame_equal(table, serial_table)
     for model, serial in zip(models, serial_models, strict=True):

@@ -10,8 +10,15 @@ from reference import quiet
 
 import pczoo
 
-VERSION_1 = Path(__file__).parent / "data" / "version_1.pczoo"
+FORMAT_1 = Path(__file__).parent / "data" / "format_1"
+VERSION_1 = FORMAT_1 / "reviews.pczoo"
+ANSWERS = json.loads((FORMAT_1 / "answers.json").read_text())
+"""What the release that wrote these files gave for them."""
 TOPICS, X, SHARES = reference.planted(40)
+
+
+def plain(value):
+    return value.to_dict() if isinstance(value, pd.DataFrame) else value
 
 
 @pytest.mark.parametrize(
@@ -23,8 +30,12 @@ TOPICS, X, SHARES = reference.planted(40)
         (np.array(["x", "y"], dtype=object)[np.arange(40) % 2], "classification"),
         (pd.DataFrame(SHARES[:, :2] > 0.2, columns=["a", "b"]), "classification"),
         (1e6 * SHARES[:, :2], "regression"),
+        (np.arange(40) % 4, "ordinal"),
+        (np.arange(40) % 7, "count"),
+        (np.column_stack([1 + np.arange(40), np.arange(40) % 5 > 0]), "survival"),
     ],
 )
+@pytest.mark.slow
 def test_a_model_comes_back_whole(y, task, tmp_path):
     counts = pd.DataFrame(X, columns=list("abcdefghijklmnop"))
     model = quiet(pczoo.LDA, init=TOPICS, max_epochs=0, task=task).fit(counts, y)
@@ -32,8 +43,9 @@ def test_a_model_comes_back_whole(y, task, tmp_path):
     loaded = pczoo.load(tmp_path / "model")
     assert type(loaded) is pczoo.LDA
     assert vars(loaded).keys() == vars(model).keys()
-    for name in vars(model).keys() - {"target_", "history_", "init"}:
-        np.testing.assert_array_equal(getattr(loaded, name), getattr(model, name))
+    for name in vars(model).keys() - {"fit_", "record_", "schema_", "seen_", "init"}:
+        np.testing.assert_equal(*(plain(getattr(each, name)) for each in (loaded, model)))
+    pd.testing.assert_frame_equal(pczoo.topic_table(loaded), pczoo.topic_table(model))
     if y is not None:
         np.testing.assert_array_equal(loaded.predict(counts), model.predict(counts))
         np.testing.assert_array_equal(loaded.embed(counts, y), model.embed(counts, y))
@@ -44,17 +56,40 @@ def test_version_1_opens():
     new = pd.DataFrame({"body": ["a superb, lovely plot", "the dull, awful road"]})
     corpus = pczoo.read_texts(new, "body").with_vocabulary(model.vocabulary_)
     assert list(model.predict(corpus)) == ["yes", "no"]
-    assert model.reader_settings_ == {
-        "kind": "texts",
-        "text": "body",
-        "id": None,
-        "stop_words": "english",
-    }
-    assert (type(model), model.n_topics, model.target.names) == (pczoo.PCSLDA, 4, ("liked",))
+    assert {"not", "system"} <= set(model.reader_settings_["stop_words"])
+    assert (type(model), model.n_topics, model.head_.coding.names) == (pczoo.PCSLDA, 4, ("liked",))
     assert model.history_["objective"].notna().any()
     with np.load(VERSION_1) as arrays:
         np.testing.assert_array_equal(model.components_, arrays["components"])
         np.testing.assert_array_equal(model.coef_, arrays["coef"])
+
+
+@pytest.mark.parametrize("name", sorted(ANSWERS.keys() - {"counts", "text"}))
+def test_format_1_predicts_as_it_did_and_can_be_saved_again(name, tmp_path):
+    pczoo.load(FORMAT_1 / f"{name}.pczoo").save(tmp_path / "again")
+    counts, then = np.array(ANSWERS["counts"]), ANSWERS[name]
+    for model in pczoo.load(FORMAT_1 / f"{name}.pczoo"), pczoo.load(tmp_path / "again"):
+        now = {"transform": model.transform(counts), "coef": model.coef_.tolist()}
+        now["words"] = model.heldout_likelihood(counts, "laplace").log_prob
+        if "y" in then:
+            table = pczoo.compare({"": model}, counts, then["y"], method=[], integrated=False).table
+            now |= {"embed": model.embed(counts, then["y"]), "label_nll": table["label_nll"].item()}
+            assert np.ravel(model.predict(counts)).tolist() == pytest.approx(
+                np.ravel(then["predict"]).tolist(), abs=1e-4
+            )
+        if "predict_proba" in then:
+            now["predict_proba"] = model.predict_proba(counts)
+        for answer, values in now.items():
+            np.testing.assert_allclose(values, then[answer], atol=1e-4, err_msg=answer)
+
+
+def test_format_1_reads_text_as_it_did():
+    model, then = pczoo.load(FORMAT_1 / "text.pczoo"), ANSWERS["text"]
+    corpus = pczoo.read_texts(pd.DataFrame({"body": then["body"]}), "body")
+    found = model.predict_proba(corpus.with_vocabulary(model.vocabulary_))
+    np.testing.assert_allclose(found, then["predict_proba"], atol=1e-4)
+    assert "didn" in model.vocabulary_
+    assert "didn" not in corpus.vocabulary
 
 
 def test_the_file_holds_nothing_about_any_document(reviews, tmp_path):
@@ -76,8 +111,8 @@ def rewritten(path, header=None, **changes):
 
 def test_foreign_damaged_and_newer_files_are_value_errors(tmp_path):
     path, good = tmp_path / "model", VERSION_1.read_bytes()
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
-        pczoo.load(rewritten(path, {"version": 2}))
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
+        pczoo.load(rewritten(path, {"version": 3}))
     for changes in (
         {"header": {"format": "other"}},
         {"coef": np.ones((1, 9))},

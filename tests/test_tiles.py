@@ -1,3 +1,6 @@
+from operator import itemgetter
+
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +9,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from scipy.sparse import csr_array
 
 from pczoo.inference.batching.batches import Minibatches, choose_plan
-from pczoo.inference.batching.tiles import Documents, Layout, pack, padded_vocabulary, tiles_needed
+from pczoo.inference.batching.tiles import Dataset, Layout, pack, padded_vocabulary, tiles_needed
 
 count_matrices = arrays(
     np.int64, array_shapes(min_dims=2, max_dims=2, max_side=70), elements=st.integers(0, 3)
@@ -24,7 +27,7 @@ def unpacked(docs, n_words):
 def test_packing_loses_nothing_and_keeps_owners_sorted(counts, width, spare):
     sparse = csr_array(counts)
     layout = Layout(len(counts) + spare, tiles_needed(sparse, width).sum() + spare + 1, width)
-    docs = pack(sparse, 2, layout=layout)
+    docs = pack(Dataset.of(sparse), 2, layout=layout)
     np.testing.assert_array_equal(unpacked(docs, counts.shape[1]), counts)
     assert (np.diff(docs.owner) >= 0).all()
 
@@ -33,9 +36,11 @@ def test_packing_loses_nothing_and_keeps_owners_sorted(counts, width, spare):
 def test_minibatches_hold_every_document_once(counts, n_devices, n_topics):
     sparse, rows = csr_array(counts), np.arange(len(counts))
     plan = choose_plan(sparse, n_topics, n_devices)
-    batches = Minibatches(sparse, rows[:, None] * 1.0, rows, 2, plan, 0)
+    batches = Minibatches(Dataset.of(sparse, rows[:, None] * 1.0), rows, 2, plan, 0)
     every = dict(enumerate(batches[index] for index in range(len(batches))))
-    blocks = [Documents(*block) for batch in every.values() for block in zip(*batch, strict=True)]
+    blocks = [
+        jax.tree.map(itemgetter(j), batch) for batch in every.values() for j in range(plan.n_blocks)
+    ]
     found = np.vstack([unpacked(docs, counts.shape[1]) for docs in blocks])
     assert sorted(batches.rows) == list(rows)
     assert plan.n_blocks % n_devices == 0
@@ -65,7 +70,7 @@ def test_only_a_vocabulary_larger_than_the_batch_enlarges_it():
 def test_one_label_in_a_hundred_reaches_every_minibatch():
     counts = csr_array(np.ones((4000, 5)))
     labels = np.where(np.arange(4000) < 40, 1.0, np.nan)[:, None]
-    batches = Minibatches(counts, labels, np.arange(4000), 2, choose_plan(counts, 2), 0)
+    batches = Minibatches(Dataset.of(counts, labels), np.arange(4000), 2, choose_plan(counts, 2), 0)
     seen = [np.isfinite(batches[index].labels).sum() for index in range(len(batches))]
     assert min(seen) >= 1
     assert max(seen) - min(seen) <= 1
@@ -73,7 +78,7 @@ def test_one_label_in_a_hundred_reaches_every_minibatch():
 
 def test_a_layout_that_is_too_small_is_refused():
     with pytest.raises(ValueError, match="do not fit"):
-        pack(csr_array(np.ones((2, 9))), 2, layout=Layout(2, 3, 8))
+        pack(Dataset.of(csr_array(np.ones((2, 9)))), 2, layout=Layout(2, 3, 8))
 
 
 @given(st.integers(1, 10**7))

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import jax
 import numpy as np
 import numpyro
@@ -11,21 +14,27 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
 import pczoo
-from pczoo.inference import batches
-from pczoo.inference.training.sharding import Devices
-from pczoo.inference.training.trainer import get_trainer
+from pczoo.data.validation import as_counts
+from pczoo.inference import compiled
+from pczoo.inference.batching import batches
 from pczoo.models import pcslda
+
+pytestmark = pytest.mark.slow
 
 
 def losses(model, X, y):
     """Words at the MAP, and the label in predict and train mode."""
     shares = model.transform(X)
     words = -(X * np.log(shares @ model.components_)).sum() / X.sum()
-    seeing = -reference.log_likelihood("Bernoulli", model.embed(X, y) @ model.coef_.T, y[:, None])
+    scores = model.head_.features(model.embed(X, y)) @ model.coef_.T + model.intercept_
+    seeing = -reference.log_likelihood("Bernoulli", scores, y[:, None])
     return words, log_loss(y, model.predict_proba(X)), seeing.mean()
 
 
-def test_the_toy_bars_show_the_asymmetry(zoo, toy):
+@pytest.mark.parametrize("settings", ["zoo", "paper_zoo"])
+def test_the_toy_bars_show_the_asymmetry(settings, toy, request):
+    zoo = request.getfixturevalue(settings)
+    assert zoo["PC-sLDA"].concentration_ is None
     words, blind, seeing = (
         dict(zip(pczoo.ZOO, column, strict=True))
         for column in zip(*(losses(zoo[name], *toy) for name in pczoo.ZOO), strict=True)
@@ -65,18 +74,17 @@ def test_the_seed_decides_the_result_and_nothing_else_recompiles(zoo, toy):
     np.testing.assert_array_equal(again.components_, zoo["PC-sLDA"].components_)
     np.testing.assert_array_equal(again.coef_, zoo["PC-sLDA"].coef_)
 
-    step = get_trainer(pcslda.objective, again.head, Devices()).sweep.quick
-    compiled = step._cache_size()
+    stored = compiled._shelf(4).cache_info().misses
     wider = np.pad(toy[0], ((0, 0), (0, 2)))[:450]
     other = quiet(label_weight=3, alpha=0.5, random_state=1).fit(wider, toy[1][:450])
-    assert step._cache_size() == compiled > 0
+    assert compiled._shelf(4).cache_info().misses == stored
     assert not np.allclose(other.components_[:, :9], again.components_)
 
 
 def test_history_and_progress(toy, capsys):
     model = quiet(verbose=True).fit(*toy)
     printed = capsys.readouterr()
-    assert "PCSLDA" in printed.err
+    assert printed.err == "Fitting PCSLDA\n"  # and no redraws, since this is no terminal
     assert not printed.out
     assert model.converged_
     assert f"{model.n_epochs_} epochs from the contrast start, converged" in str(model)
@@ -121,7 +129,7 @@ def test_memory_mapped_counts_give_the_same_model_without_a_copy(zoo, toy, tmp_p
         np.save(tmp_path / name, getattr(sparse, name))
         parts.append(np.load(tmp_path / f"{name}.npy", mmap_mode="r"))
     mapped = csr_array(tuple(parts), shape=sparse.shape)
-    assert np.shares_memory(pczoo.data.validation.as_counts(mapped).data, parts[0])
+    assert np.shares_memory(as_counts(mapped).data, parts[0])
     monkeypatch.setattr(batches, "MAX_KEPT_SLOTS", 0)
     model = quiet(label_weight=100).fit(mapped, toy[1])
     np.testing.assert_array_equal(model.components_, zoo["PC-sLDA"].components_)
@@ -195,3 +203,51 @@ def test_a_program_that_turns_on_float64_can_still_fit(toy):
         assert quiet(init="contrast").fit(*toy).score(*toy) == 1
     finally:
         jax.config.update("jax_enable_x64", False)
+
+
+def test_the_paper_has_a_linear_head_with_no_intercept(paper_zoo, toy):
+    model = paper_zoo["PC-sLDA"]
+    assert set(model.params_) == {"topic_logits", "coef"}
+    np.testing.assert_allclose(
+        model.decision_function(toy[0]), model.transform(toy[0]) @ model.coef_[0]
+    )
+
+
+@pytest.mark.parametrize("name", ["LDA", "Power-sLDA", "BP-sLDA", "PC-sLDA"])
+def test_a_short_document_is_never_confidently_wrong(name, zoo, toy):
+    X, y = pczoo.datasets.toy_bars(2000, random_state=2)
+    rng, rate = np.random.default_rng(0), toy[1].mean()
+    assert zoo[name].predict_proba(0 * X[:1])[0, 1] == pytest.approx(rate, abs=0.002)
+    for length in 1, 3, 10, 25:
+        cut = np.array([rng.multivariate_hypergeometric(row, length) for row in X])
+        assert log_loss(y, zoo[name].predict_proba(cut)) < log_loss(y, [rate] * len(y)) + 0.05
+
+
+def test_alpha_is_learned_for_each_topic():
+    rng, alpha = np.random.default_rng(0), np.array([0.05, 0.2, 0.5, 1.0])
+    topic_word = reference.planted(1)[0]
+    counts = rng.multinomial(30, rng.dirichlet(alpha, 2000) @ topic_word)
+    model = quiet(pczoo.LDA, alpha="auto").fit(counts)
+    order = linear_sum_assignment(abs(topic_word[:, None] - model.components_).sum(-1))[1]
+    np.testing.assert_allclose(model.alpha_[order], alpha, rtol=0.5)
+    np.testing.assert_allclose(
+        model.transform(counts[:9]),
+        pczoo.map_embedding(model.components_, counts[:9], model.alpha_),
+        atol=1e-4,
+    )
+
+
+def test_labels_that_say_the_same_get_one_planted_topic(toy):
+    model = quiet(n_topics=8, init="contrast", max_epochs=1).fit(
+        toy[0], np.column_stack([toy[1]] * 3)
+    )
+    assert list(pczoo.topic_table(model)["kind"]).count("planted") == 1
+
+
+def test_compiled_programs_are_dropped_with_their_shelf():
+    first = weakref.ref(compiled.jitted(1001, abs))
+    assert compiled.jitted(1001, abs) is first()
+    for n_topics in range(1002, 1002 + compiled.N_SHELVES):
+        compiled.jitted(n_topics, abs)
+    gc.collect()
+    assert first() is None

@@ -10,9 +10,18 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from pczoo.arrays import Indices, Mask, Matrix
+from pczoo.inference.batching.tiles import (
+    DEFAULT_WIDTH,
+    Dataset,
+    Layout,
+    has_label,
+    ladder,
+    pack,
+    stack,
+    tiles_needed,
+)
 from pczoo.inference.documents import Documents
 from pczoo.inference.shapes import Tensor
-from pczoo.inference.batching.tiles import DEFAULT_WIDTH, Dataset, Layout, has_label, ladder, pack, stack, tiles_needed
 
 BATCHES_PER_EPOCH = 16
 MAX_DOCS, MAX_SLOTS = 1024, 2**17

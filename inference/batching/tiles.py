@@ -108,7 +108,9 @@ def pack(
     labels[: len(rows)], covariates[: len(rows)] = data.labels[rows], data.covariates[rows]
     real = np.arange(layout.n_docs) < len(rows)
     start = np.full((layout.n_docs, n_topics), 1 / n_topics, dtype)
-    return Documents(word_ids, values, owner, real, labels, covariates, start, np.array(scale, dtype))
+    return Documents(
+        word_ids, values, owner, real, labels, covariates, start, np.array(scale, dtype)
+    )
 
 
 def stack(batches: list[Documents]) -> Documents:

@@ -35,7 +35,9 @@ def estimate(bag: Bag, prior: Prior, key: Tensor, settings: Settings) -> Tensor:
         def cool(index: Tensor, state: tuple[hmc.Chains, Tensor]) -> tuple[hmc.Chains, Tensor]:
             chains, log_weights = state
             before, beta = (index / n_temperatures) ** 2, ((index + 1) / n_temperatures) ** 2
-            moved = hmc.step(parts, beta.astype(jnp.float32), chains, jax.random.fold_in(key, index))
+            moved = hmc.step(
+                parts, beta.astype(jnp.float32), chains, jax.random.fold_in(key, index)
+            )
             return moved, log_weights + (beta - before) * chains.parts[:, 0]
 
         start_key, key = jax.random.split(key)

@@ -7,15 +7,15 @@ import jax
 import numpy as np
 from scipy.sparse import csr_array
 
-from pczoo.inference.heldout import annealed, elbo, exact, importance, laplace, plugin, sequential
 from pczoo.arrays import Indices, Matrix, Vector
 from pczoo.inference.bag import Bag
+from pczoo.inference.batching.tiles import ladder
 from pczoo.inference.compiled import jitted
+from pczoo.inference.heldout import annealed, elbo, exact, importance, laplace, plugin, sequential
 from pczoo.inference.heldout.base import Prior, Settings
 from pczoo.inference.shapes import Tensor
-from pczoo.inference.word_model import WordModel
 from pczoo.inference.threads import thread_map
-from pczoo.inference.batching.tiles import ladder
+from pczoo.inference.word_model import WordModel
 
 Estimator = Callable[[Bag, Prior, Tensor, Settings], Tensor]
 
@@ -52,7 +52,9 @@ METHODS = {
     "laplace": Method(laplace.estimate),
     "elbo": Method(elbo.estimate, any_word_model=False),
     "importance": Method(importance.estimate, variants=("dirichlet", "prior"), n_samples=1000),
-    "sequential": Method(sequential.estimate, n_samples=512, walks_tokens=True, rungs=(32, 8), any_word_model=False),
+    "sequential": Method(
+        sequential.estimate, n_samples=512, walks_tokens=True, rungs=(32, 8), any_word_model=False
+    ),
     "annealed": Method(annealed.estimate, n_samples=32, rungs=(32, 2)),
     "exact": Method(exact.estimate, walks_tokens=True, rungs=(1, 2), any_word_model=False),
 }
@@ -68,7 +70,12 @@ class Estimates(NamedTuple):
 
 
 def _estimate_batch(
-    estimate: Estimator, settings: Settings, bags: Bag, model: WordModel, prior: Prior, seeds: Tensor
+    estimate: Estimator,
+    settings: Settings,
+    bags: Bag,
+    model: WordModel,
+    prior: Prior,
+    seeds: Tensor,
 ) -> Tensor:
     def one(pair: tuple[Bag, Tensor]) -> Tensor:
         return estimate(pair[0]._replace(model=model), prior, jax.random.key(pair[1]), settings)
@@ -91,7 +98,9 @@ def combine(log_estimates: Vector) -> tuple[float, float, float]:
         return float(log_estimates[0]), np.nan, np.nan
     ranked = np.sort(log_estimates)
     weights = np.exp(ranked - ranked[-1])
-    without = np.append(np.log(weights.sum() - weights[:-1]), np.logaddexp.reduce(ranked[:-1]) - ranked[-1])
+    without = np.append(
+        np.log(weights.sum() - weights[:-1]), np.logaddexp.reduce(ranked[:-1]) - ranked[-1]
+    )
     ess = weights.sum() ** 2 / (weights @ weights)
     bias = (1 / ess - 1 / n) / 2
     return ranked[-1] + np.log(weights.mean()) + bias, np.sqrt((n - 1) * without.var()), ess
@@ -176,7 +185,9 @@ def run(
 
     def estimate(rows: Indices) -> None:
         for row, values in zip(rows, draw(rows), strict=True):
-            results[:, row] = combine_smoothed(values) if name == "importance" else (*combine(values), np.nan)
+            results[:, row] = (
+                combine_smoothed(values) if name == "importance" else (*combine(values), np.nan)
+            )
 
     batches = []
     for length in np.unique(padded):

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from pczoo.inference.bag import Bag
 from pczoo.inference.heldout.base import Prior, Settings
-from pczoo.inference.shapes import PerTopic, Tensor
+from pczoo.inference.shapes import Tensor
 
 MAX_CELLS = 2e7
 MAX_WORK = 4e9

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from pczoo.inference.bag import Bag
 from pczoo.inference.heldout.base import Prior, Settings, log_dirichlet
-from pczoo.inference.shapes import PerTopic, Tensor
+from pczoo.inference.shapes import Tensor
 
 
 def estimate(bag: Bag, prior: Prior, key: Tensor, settings: Settings) -> Tensor:
@@ -20,5 +20,7 @@ def estimate(bag: Bag, prior: Prior, key: Tensor, settings: Settings) -> Tensor:
     mode = bag.mode(alpha)
     height = bag.log_prob(mode) + log_dirichlet(jnp.log(mode), alpha) + jnp.log(mode).sum()
     _, log_determinant = jnp.linalg.slogdet(bag.curvature(mode, alpha))
-    width = (len(alpha) - 1) * jnp.log(2 * jnp.pi) - log_determinant + jnp.log(bag.mass(mode, alpha))
+    width = (
+        (len(alpha) - 1) * jnp.log(2 * jnp.pi) - log_determinant + jnp.log(bag.mass(mode, alpha))
+    )
     return (height + width / 2)[None]

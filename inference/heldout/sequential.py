@@ -18,8 +18,7 @@ from jaxtyping import Float
 
 from pczoo.inference.bag import Bag
 from pczoo.inference.heldout.base import Prior, Settings, log_beta
-from pczoo.inference.shapes import PerTopic, Tensor
-from pczoo.inference.shapes import full_precision
+from pczoo.inference.shapes import PerTopic, Tensor, full_precision
 
 N_RUNS = 16
 BLOCK = 8

@@ -170,7 +170,9 @@ def fit_online(
     n_topics, n_words = topic_word.shape
     word_topic = np.zeros((padded_vocabulary(n_words), n_topics), np.float32)
     word_topic[:n_words] = topic_word.T * max(tokens, 1.0) / n_topics
-    pseudo_counts = np.zeros((len(word_topic), n_topics if np.ndim(priors.pseudo_counts) else 1), np.float32)
+    pseudo_counts = np.zeros(
+        (len(word_topic), n_topics if np.ndim(priors.pseudo_counts) else 1), np.float32
+    )
     pseudo_counts[:n_words] = priors.pseudo_counts
     state = jax.device_put(word_topic)
     sweep = shelved(n_topics, _sweep, method, batches.plan, len(word_topic))

@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pczoo.inference.batching.batches import Minibatches
-from pczoo.inference.training.sharding import Devices
 from pczoo.inference.batching.tiles import stack
 from pczoo.inference.documents import Documents
+from pczoo.inference.training.sharding import Devices
 
 STEPS_PER_CALL = 8
 QUICK_COMPILE = {"xla_backend_optimization_level": 2}

@@ -132,7 +132,9 @@ class Run:
             state, results = self.trainer.sweep(state, self.batches, order, rates, hyper, deadline)
             value = float(np.mean([value for value, _ in results.values()], dtype=np.float64))
             params = self.trainer.params(state)
-            if np.isfinite(value) and all(np.isfinite(array).all() for array in jax.tree.leaves(params)):
+            if np.isfinite(value) and all(
+                np.isfinite(array).all() for array in jax.tree.leaves(params)
+            ):
                 self._state, self.params = state, params
                 for index, (_, report) in results.items():
                     self.batches.remember(index, report.doc_topic)

@@ -84,6 +84,8 @@ class Head(Likelihood):
     """The estimator's optional methods that this head serves."""
     two_sided: ClassVar[bool] = True
     """Whether low values of the `signal` deserve a starting topic, as well as high ones."""
+    in_probabilities: ClassVar[bool] = False
+    """Whether the `outcomes` are events, whose means lie between 0 and 1."""
 
     # Encoding
 
@@ -187,7 +189,9 @@ class Head(Likelihood):
     def reported_log_prob(self, scores: Matrix, labels: Matrix) -> Vector:
         """log p(y | scores) of each document, with densities in the user's own units."""
         with jax.enable_x64(True):
-            values = _log_prob(self, self.params, padded_rows(scores, 0), padded_rows(labels, np.nan))
+            values = _log_prob(
+                self, self.params, padded_rows(scores, 0), padded_rows(labels, np.nan)
+            )
         return np.asarray(values)[: len(scores)]
 
     def columns(self, scores: Matrix) -> dict[str, Objects]:
@@ -200,7 +204,7 @@ class Head(Likelihood):
     # Scoring
 
     def outcomes(self, labels: Matrix) -> Matrix:
-        """What is worth averaging over documents, in the user's units: one column an output."""
+        """What is worth averaging over documents, in the user's units: see `outcome_names`."""
         return self.coding.mean + self.coding.scale * labels
 
     def forecast(self, scores: Matrix, labels: Matrix) -> Forecast:
@@ -224,8 +228,13 @@ class Head(Likelihood):
 
     # Describing
 
+    def centred(self, by_output: Matrix) -> Matrix:
+        """Rows for the outputs, without any part common to all that changes no prediction."""
+        return by_output
+
     def contrasts(self, coef: Matrix, prevalence: Vector) -> Matrix:
         """η without any part that changes no prediction, as one added to every share would not."""
+        coef = self.centred(coef)
         return coef - (coef @ prevalence)[:, None] if self.link == "linear" else coef
 
     @property
@@ -235,6 +244,11 @@ class Head(Likelihood):
         if len(names) == self.n_outputs:
             return list(names)
         return [f"score_{j}" for j in range(self.n_outputs)]
+
+    @property
+    def outcome_names(self) -> list[str]:
+        """A name for each column of `outcomes`."""
+        return list(self.coding.names)
 
     @property
     def units(self) -> str:
@@ -250,7 +264,7 @@ class Head(Likelihood):
         """A line for each label, which says what these documents have."""
         return [
             f"{name}: {np.isfinite(column).sum():,} values, with a mean of {np.nanmean(column):.4g}"
-            for name, column in zip(self.outputs, self.outcomes(labels).T, strict=True)
+            for name, column in zip(self.outcome_names, self.outcomes(labels).T, strict=True)
             if np.isfinite(column).any()
         ]
 

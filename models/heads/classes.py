@@ -30,8 +30,14 @@ MANY_NUMBERS = 20
 class _Classes(Head):
     """What the two share. Encoded labels are 0 or 1, and their means are probabilities."""
 
-    criteria: ClassVar[Mapping[str, bool]] = {"auc": True, "accuracy": True, "f1": True, "brier": False}
+    criteria: ClassVar[Mapping[str, bool]] = {
+        "auc": True,
+        "accuracy": True,
+        "f1": True,
+        "brier": False,
+    }
     methods = frozenset({"decision_function", "predict_proba"})
+    in_probabilities = True
 
     def fitted_to(self, table: pd.DataFrame) -> Head:
         """The head that suits the labels, whichever of the two this is."""
@@ -54,7 +60,9 @@ class _Classes(Head):
         elif width > 1 and not isinstance(self, Bernoulli):
             kind = Bernoulli
         head = self if kind is type(self) else kind(link=self.link, coding=self.coding)
-        return head.recoded(len(classes) if isinstance(head, Categorical) else width, classes=classes)
+        return head.recoded(
+            len(classes) if isinstance(head, Categorical) else width, classes=classes
+        )
 
     def outcomes(self, labels: Matrix) -> Matrix:
         return labels
@@ -75,6 +83,10 @@ class _Classes(Head):
 
     def score(self, scores: Matrix, labels: Matrix, weights: Vector | float) -> float:
         return metrics.accuracy(labels, self.point(scores), weights).value
+
+    @property
+    def outcome_names(self) -> list[str]:
+        return self.outputs
 
     @property
     def units(self) -> str:
@@ -241,8 +253,8 @@ class Categorical(_Classes):
         each = [metrics.f1(labels[:, [j]], forecast.point[:, [j]]) for j in range(self.n_outputs)]
         return super().metrics(labels, forecast) | {"f1": metrics.mean_of(each)}
 
-    def contrasts(self, coef: Matrix, prevalence: Vector) -> Matrix:
-        return super().contrasts(coef - coef.mean(axis=0), prevalence)
+    def centred(self, by_output: Matrix) -> Matrix:
+        return np.asarray(by_output - by_output.mean(axis=0))
 
     @property
     def outputs(self) -> list[str]:

@@ -52,6 +52,7 @@ class Survival(Head):
 
     criteria: ClassVar[Mapping[str, bool]] = {"concordance": True}
     methods = frozenset({"decision_function", "predict_survival"})
+    in_probabilities = True
 
     def initial_params(self) -> Params:
         return {"hazard_steps": np.zeros(self.n_intervals - 1)}
@@ -68,7 +69,7 @@ class Survival(Head):
     def _cumulative(self, stretched: Tensor) -> Tensor:
         """∫ exp(h), from 0 to each time. The last interval has no end."""
         lengths = np.append(np.ones(self.n_intervals - 1), np.inf).astype(stretched.dtype)
-        lived = (stretched[..., None] - np.arange(self.n_intervals, dtype=stretched.dtype))
+        lived = stretched[..., None] - np.arange(self.n_intervals, dtype=stretched.dtype)
         return (lived.clip(0, lengths) * np.e ** self._log_baseline()).sum(-1)
 
     def _interval(self, stretched: Tensor) -> Tensor:
@@ -136,7 +137,9 @@ class Survival(Head):
         known = np.sort(time[~np.isnan(time)])
         events = np.sort(time[event == 1])
         hazard = np.cumsum(1 / (len(known) - np.searchsorted(known, events)))
-        return np.asarray(event - np.append(0, hazard)[np.searchsorted(events, time, "right")])[:, None]
+        return np.asarray(event - np.append(0, hazard)[np.searchsorted(events, time, "right")])[
+            :, None
+        ]
 
     def survival(self, scores: Matrix, times: Vector) -> Matrix:
         """P(no event by each time), (documents, times)."""
@@ -145,7 +148,9 @@ class Survival(Head):
     @property
     def horizon(self) -> float:
         """The time by which about half of the training events had happened."""
-        return float(np.interp(self.n_intervals / 2, range(self.n_intervals + 1), self.coding.marks))
+        return float(
+            np.interp(self.n_intervals / 2, range(self.n_intervals + 1), self.coding.marks)
+        )
 
     def mean(self, scores: Matrix) -> Matrix:
         return 1 - self.survival(scores, np.array([self.horizon]))
@@ -198,6 +203,10 @@ class Survival(Head):
     @property
     def outputs(self) -> list[str]:
         return list(self.coding.names[1:])
+
+    @property
+    def outcome_names(self) -> list[str]:
+        return self.outputs
 
     @property
     def units(self) -> str:

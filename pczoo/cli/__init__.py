@@ -1,27 +1,35 @@
 """The command `pczoo`. Nothing heavy is imported until the arguments have been understood."""
 
+import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 from pczoo.cli.arguments import build_parser
+from pczoo.cli.cache import keep_compilations
+from pczoo.cli.messages import say
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"pczoo: warning: {message}", file=sys.stderr)
+    say(f"pczoo: warning: {message}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # on Windows its encoding may lack the user's script
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = build_parser().parse_args(argv)
+    if argv is None:  # the process is the command's own
+        keep_compilations()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            from pczoo.cli import commands
-
-            getattr(commands, arguments.command)(arguments)
+            import_module(f"pczoo.cli.{arguments.command}").run(arguments)
     except BrokenPipeError:  # the reader of our output has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
@@ -29,9 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = str(error)
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}."
-        print(f"pczoo: error: {message}", file=sys.stderr)
+        say(f"pczoo: error: {message}")
         return 1
     except KeyboardInterrupt:
-        print("pczoo: interrupted.", file=sys.stderr)
+        say("pczoo: interrupted.")
         return 130
     return 0

@@ -1,5 +1,6 @@
 """Counts together with the names of their rows and columns."""
 
+import re
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -71,6 +72,33 @@ class Corpus:
         return "\n  ".join(
             [f"Corpus of {size}, {self.counts.sum():,.0f} tokens, {labels}", *self.notes]
         )
+
+    @property
+    def public_notes(self) -> list[str]:
+        """The notes, cut before they quote any id, so that they can go in a shared report."""
+        about_ids = re.compile(
+            r"([\d,]+ (unmatched ids|ids|groups) .*?|Dropped [\d,]+ documents .*?): '"
+        )
+        return [f"{found[1]}." if (found := about_ids.match(note)) else note for note in self.notes]
+
+    def facts(self) -> pd.DataFrame:
+        """The metadata, covariates and labels side by side, with numbers as numbers.
+
+        Returns
+        -------
+        DataFrame
+            A row for each document, for a formula.
+        """
+        parts = [part for part in (self.covariates, self.labels, self.metadata) if part is not None]
+        frame = pd.concat(parts, axis=1).replace("", None).infer_objects()
+        frame = frame.loc[:, ~frame.columns.duplicated()]
+        for name, column in frame.items():
+            numbers = pd.to_numeric(column, errors="coerce")
+            if numbers.count() == column.count() and not isinstance(
+                column.dtype, pd.CategoricalDtype
+            ):
+                frame[name] = numbers
+        return frame
 
     def take(self, rows: Any) -> "Corpus":
         """Some of the documents.

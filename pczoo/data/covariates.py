@@ -22,7 +22,9 @@ def as_frame(covariates: Any, n_docs: int) -> pd.DataFrame:
     if len(frame) != n_docs:
         raise ValueError(f"X has {n_docs} documents, but covariates has {len(frame)} rows.")
     if frame.columns.has_duplicates:
-        raise ValueError(f"covariates repeats {examples(frame.columns[frame.columns.duplicated()])}.")
+        raise ValueError(
+            f"covariates repeats {examples(frame.columns[frame.columns.duplicated()])}."
+        )
     return frame
 
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
+
 from pczoo.arguments import check_number, draw_seed
 from pczoo.arrays import Matrix, Objects, Seed
-
 from pczoo.data.inputs import CountsLike, matrix_of, word_names
-from pczoo.limits import check_size
 from pczoo.data.validation import as_counts, as_topics, check_vocabulary_size, check_whole
+from pczoo.limits import check_size
 
 MAX_GIBBS_TOKENS = 200_000_000
 

@@ -106,7 +106,9 @@ class LinearBaseline(Predicts, BaseEstimator):
         self.intercept_ = np.concatenate([part.intercept for part in found])
         own = {name: np.concatenate([part.own[name] for part in found]) for name in found[0].own}
         self.head_, self.seen_ = replace(head, params=own), training.seen
-        self.base_rate_ = memo.get("base rate", lambda: base_rate(head, data.labels, data.covariates))
+        self.base_rate_ = memo.get(
+            "base rate", lambda: base_rate(head, data.labels, data.covariates)
+        )
         self._keep_schema(training.schema_for(self, head))
         self.fit_time_ = time.monotonic() - began
 

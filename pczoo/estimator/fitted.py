@@ -42,11 +42,19 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
             delattr(self, name)
         self._keep_schema(schema)
         self.fit_, self.record_, self.seen_ = fit, record, seen
-        self.components_, self.params_, self.calibration_ = fit.topic_word, fit.params, fit.calibration
+        self.components_, self.params_, self.calibration_ = (
+            fit.topic_word,
+            fit.params,
+            fit.calibration,
+        )
         self.alpha_ = float(fit.alpha[0]) if (fit.alpha == fit.alpha[0]).all() else fit.alpha
         self.concentration_ = getattr(fit.hyper.word_model, "concentration", None)
         self.hyper_, self.label_weight_ = fit.hyper, fit.hyper.label_weight
-        self.start_, self.n_epochs_, self.converged_ = record.start, record.n_epochs, record.converged
+        self.start_, self.n_epochs_, self.converged_ = (
+            record.start,
+            record.n_epochs,
+            record.converged,
+        )
         self.history_ = pd.DataFrame(record.history, columns=HISTORY_COLUMNS)
         self.fit_time_, self.word_counts_ = record.fit_time, record.word_counts
         self.topic_prevalence_ = record.averages.prevalence
@@ -56,7 +64,9 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         self.head_ = fit.calibration.head_for(fit.head)
         self.noise_scale_ = fit.head.coding.scale * self.head_.params.get("noise", np.empty(0))
         if not fit.program.own_scores:
-            self.calibrated_coef_, self.intercept_, self.covariate_coef_ = self._weights(fit.calibration)
+            self.calibrated_coef_, self.intercept_, self.covariate_coef_ = self._weights(
+                fit.calibration
+            )
             raw = Calibration.identity(fit.head, {}, fit.calibration.covariate_coef.shape[1])
             self.coef_ = self._weights(raw)[0] if fit.program.margin else self.calibrated_coef_
 
@@ -66,7 +76,9 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         mean, scale = fit.head.coding.mean, fit.head.coding.scale
         coef = np.asarray(fit.params.get("coef", np.zeros((0, fit.hyper.n_topics))), np.float64)
         coef = factor * scale[:, None] * coef
-        intercept = mean + scale * (factor * np.float64(fit.params.get("intercept", 0)) + calibration.shift)
+        intercept = mean + scale * (
+            factor * np.float64(fit.params.get("intercept", 0)) + calibration.shift
+        )
         if fit.head.link == "linear":  # the shares sum to one
             coef, intercept = coef + intercept[:, None], np.zeros_like(intercept)
         weights = factor * fit.params.get("covariate_coef", 0.0) + calibration.covariate_coef
@@ -195,7 +207,9 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
             names = dict(enumerate(names))
         for topic, name in names.items():
             if topic not in range(n_topics) or not isinstance(name, str):
-                raise ValueError(f"Cannot name topic {topic!r} {name!r}: topics are 0 to {n_topics - 1}, and names are text.")
+                raise ValueError(
+                    f"Cannot name topic {topic!r} {name!r}: topics are 0 to {n_topics - 1}, and names are text."
+                )
         self.topic_names_ = [names.get(k, old) for k, old in enumerate(self.topic_names_)]
         return self
 
@@ -234,7 +248,9 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
             return repr(self)
         labels = "; ".join(self.record_.labels or self.head_.outputs) or "none"
         ending = "converged" if self.converged_ else "stopped early"
-        words = "" if self.concentration_ is None else f", bursty with s = {self.concentration_:.3g}"
+        words = (
+            "" if self.concentration_ is None else f", bursty with s = {self.concentration_:.3g}"
+        )
         lines = [
             repr(self),
             f"topics    {len(self.components_)}, over {self.n_features_in_:,} words{words}",

@@ -34,14 +34,18 @@ def _descendants(base: type[Part]) -> list[type[Part]]:
     return [found for child in base.__subclasses__() for found in (child, *_descendants(child))]
 
 
-def _class_named(name: str, base: type[Part], given: object, trusted: bool, option: str) -> type[Part]:
+def _class_named(
+    name: str, base: type[Part], given: object, trusted: bool, option: str
+) -> type[Part]:
     """One of pczoo's own classes, or the user's: as given or, once they name theirs, as defined."""
     if isinstance(given, base) and type(given).__name__ == name:
         return type(given)
     known = [kind for kind in _descendants(base) if kind.__name__ == name]
     own = [kind for kind in known if kind.__module__.startswith("pczoo.")]
     if not (own or (trusted and known)):
-        raise _NeedsCodeError(f"has the {option} {name}. Pass one: load(path, cls=…, {option}={name}(…))")
+        raise _NeedsCodeError(
+            f"has the {option} {name}. Pass one: load(path, cls=…, {option}={name}(…))"
+        )
     return own[0] if own else known[-1]
 
 
@@ -50,23 +54,31 @@ def _estimator(content: dict[str, Any], cls: type[TopicModel] | None) -> tuple[T
     kind = cls or (None if content["variant"] else CLASSES[name])
     if kind is None or kind.objective is None:
         if probe is not None and not probe["is_standard"]:
-            raise _NeedsCodeError(f"is a variant that predicts in its own way. Pass its class: load(path, cls={name})")
+            raise _NeedsCodeError(
+                f"is a variant that predicts in its own way. Pass its class: load(path, cls={name})"
+            )
         kind = WeightedTopicModel if "label_weight" in content["settings"] else TopicModel
         same = traits["has_train_mode"] and (probe is None or probe["has_standard_train_mode"])
         program = replace(STANDARD, margin=traits["margin"], has_train_mode=same)
     else:
-        program = Program(kind.objective, kind.model, kind.train_mode, supervised=kind.supervised, **traits)
+        program = Program(
+            kind.objective, kind.model, kind.train_mode, supervised=kind.supervised, **traits
+        )
         program = replace(program, standard=probe is None)
         if probe is not None and kind.objective in STOCK and not probe["is_standard"]:
             raise _NeedsCodeError(f"is a {name}, not a {kind.__name__}. Pass that class as cls")
     model = kind()
-    model.set_params(**{k: v for k, v in content["settings"].items() if k in model.get_params(deep=False)})
+    model.set_params(
+        **{k: v for k, v in content["settings"].items() if k in model.get_params(deep=False)}
+    )
     if kind.objective is None:
         vars(model).update(variant_=name, margin=traits["margin"])
     return model, program
 
 
-def _build(content: dict[str, Any], cls: type[TopicModel] | None, parts: dict[str, Any]) -> TopicModel:
+def _build(
+    content: dict[str, Any], cls: type[TopicModel] | None, parts: dict[str, Any]
+) -> TopicModel:
     model, program = _estimator(content, cls)
     model.set_params(**{name: part for name, part in parts.items() if part is not None})
     stored = content["head"]
@@ -75,7 +87,9 @@ def _build(content: dict[str, Any], cls: type[TopicModel] | None, parts: dict[st
     if not head_class.__module__.startswith("pczoo."):
         model.head = head_class(**stored["fields"])
     stored = content["word_model"]
-    word_class = _class_named(stored["class"], WordModel, model.word_model, cls is not None, "word_model")  # type: ignore[type-abstract]
+    word_class = _class_named(
+        stored["class"], WordModel, model.word_model, cls is not None, "word_model"
+    )  # type: ignore[type-abstract]
     word_model = object.__new__(word_class)
     vars(word_model).update(stored["fields"])
     if stored := content["solver"]:
@@ -88,7 +102,15 @@ def _build(content: dict[str, Any], cls: type[TopicModel] | None, parts: dict[st
     topic_word = content["components"]
     hyper = Hyper(*topic_word.shape, solver=solver, word_model=word_model, **content["hyper"])
     short = tuple(Short(rung.pop("longest"), Calibration(**rung)) for rung in content["short"])
-    fit = Fit(program, head, hyper, content["params"], Calibration(**content["calibration"]), short, topic_word)
+    fit = Fit(
+        program,
+        head,
+        hyper,
+        content["params"],
+        Calibration(**content["calibration"]),
+        short,
+        topic_word,
+    )
     words = content["vocabulary"]
     names = None if words is None else np.array(words, dtype=object)
     about = (content[name] for name in ("descriptions", "reader_settings", "fitted_to_dataframe"))

@@ -130,7 +130,13 @@ class TopicModel(FittedTopics):
                 problem = replace(problem, tick=tick)
                 solution = self._solve(problem, suspect)
                 taught = problem.hyper.label_weight > 0 and self.supervised
-                fit, record = finish(problem, solution, began, list(self.seed_words or ()), saw_labels=taught or suspect)
+                fit, record = finish(
+                    problem,
+                    solution,
+                    began,
+                    list(self.seed_words or ()),
+                    saw_labels=taught or suspect,
+                )
 
         # Nothing is set before here, so a fit that fails leaves an earlier one whole.
         self._keep(fit, record, training.schema_for(self, problem.head), training.seen)
@@ -179,7 +185,11 @@ class TopicModel(FittedTopics):
 
     def _checked_problem(self, training: Training, memo: Memo) -> Problem:
         """The problem, as far as it follows from the settings. Whatever can be refused is."""
-        deadline, data, kind = time.monotonic() + (self.max_time or np.inf), training.data, type(self)
+        deadline, data, kind = (
+            time.monotonic() + (self.max_time or np.inf),
+            training.data,
+            type(self),
+        )
         assert kind.objective is not None
         if self.supervised and not training.schema.has_labels:
             raise ValueError(
@@ -190,7 +200,9 @@ class TopicModel(FittedTopics):
             raise ValueError("Every document in X is empty. Check how the words were counted.")
         given, (n_docs, n_words) = None, data.counts.shape
         if not isinstance(self.init, str):
-            given = outside_topics(self.init, self.n_topics, data.counts, training.schema.columns.names)
+            given = outside_topics(
+                self.init, self.n_topics, data.counts, training.schema.columns.names
+            )
         n_topics = len(given) if given is not None else int(self.n_topics or DEFAULT_TOPICS)
         limits.check_problem(n_docs, n_words, n_topics)
         alpha = as_alpha(DEFAULT_ALPHA if _is_auto(self.alpha) else self.alpha, n_topics)
@@ -237,12 +249,16 @@ class TopicModel(FittedTopics):
         hyper, tokens, data = problem.hyper, problem.mean_tokens, problem.data
         if self.word_model in ("auto", "bursty"):
             key = "word model", hyper.n_topics, problem.seed
-            word_model, tokens = memo.get(key, lambda: choose_word_model(problem, str(self.word_model)))
+            word_model, tokens = memo.get(
+                key, lambda: choose_word_model(problem, str(self.word_model))
+            )
             hyper = replace(hyper, word_model=word_model)
         prior = self.topic_prior
         if _is_auto(prior):
             prior = default_topic_prior(tokens * data.n_docs, hyper.n_topics * hyper.n_words)
-        hyper = replace(hyper, topic_prior=float(prior), label_weight=self._weight(tokens, data.labels))
+        hyper = replace(
+            hyper, topic_prior=float(prior), label_weight=self._weight(tokens, data.labels)
+        )
         problem = replace(problem, hyper=hyper, mean_tokens=tokens)
         if problem.starts:
             return problem
@@ -270,7 +286,10 @@ class TopicModel(FittedTopics):
     def _solve(self, problem: Problem, suspect: bool) -> Solution:
         solution = solve(problem if self.supervised else problem.with_weight(0))
         if not self.supervised:  # train mode weighs its label once
-            solution = replace(solution, fit=replace(solution.fit, hyper=replace(solution.fit.hyper, label_weight=1.0)))
+            solution = replace(
+                solution,
+                fit=replace(solution.fit, hyper=replace(solution.fit.hyper, label_weight=1.0)),
+            )
         return rein_in(problem, solution) if suspect else solution
 
     def __sklearn_clone__(self) -> Self:

@@ -27,7 +27,10 @@ def margin(influence: Vector, groups: Indices, witnesses: Iterable[Mask] = ()) -
     """
     cases = [len(np.unique(groups[kind])) for kind in witnesses] or [len(np.unique(groups))]
     if min(cases) < FEWEST_CASES:
-        return Margin(np.nan, f"only {min(cases)} independent cases of the rarest kind; {FEWEST_CASES} are needed")
+        return Margin(
+            np.nan,
+            f"only {min(cases)} independent cases of the rarest kind; {FEWEST_CASES} are needed",
+        )
     squares = total_by_group(influence, groups) ** 2
     if not squares.sum() > 0:
         return Margin(np.nan, "no document moves the score")

@@ -1,7 +1,7 @@
 """The two posteriors over a document's topic shares: p(π | x), and p(π | x, y)."""
 
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -104,7 +104,9 @@ def _by_hmc(party: Party, effort: Effort) -> list[Params]:
         party.walk(term, which, np.full(HMC_WARM_UP * thinning, power))
         for first in range(0, n_steps, STEPS_A_CALL):
             shares = party.walk(term, which, np.full(STEPS_A_CALL * thinning, power))[0]
-            draws[:, first : first + STEPS_A_CALL, which] = shares[:, ::thinning].transpose(2, 1, 0, 3)
+            draws[:, first : first + STEPS_A_CALL, which] = shares[:, ::thinning].transpose(
+                2, 1, 0, 3
+            )
         which = which[r_hat(draws[:, :, which]) > GOOD_R_HAT]
         if not len(which):
             break
@@ -123,7 +125,9 @@ def _by_laplace(party: Party, effort: Effort) -> list[Params]:
 SAMPLERS = {"nuts": _by_nuts, "hmc": _by_hmc, "laplace": _by_laplace}
 
 
-def _sample(fit: Fit, data: Dataset, peaks: Matrix, method: str, effort: Effort, seed: int) -> Params:
+def _sample(
+    fit: Fit, data: Dataset, peaks: Matrix, method: str, effort: Effort, seed: int
+) -> Params:
     """``doc_topic`` and any statistics, by chain, draw, mode and document."""
     jobs = [
         party
@@ -132,12 +136,16 @@ def _sample(fit: Fit, data: Dataset, peaks: Matrix, method: str, effort: Effort,
     ]
     jobs.sort(key=lambda party: party.rows[0])  # so that both modes compile side by side
     traces: Params = {}
-    for party, found in zip(jobs, thread_map(lambda job: SAMPLERS[method](job, effort), jobs), strict=True):
+    for party, found in zip(
+        jobs, thread_map(lambda job: SAMPLERS[method](job, effort), jobs), strict=True
+    ):
         for row, trace in zip(party.rows, found, strict=True):
             for name, values in trace.items():
                 shape = (*values.shape[:2], *peaks.shape[:2], *values.shape[2:])
                 if name not in traces:
-                    traces[name] = np.empty(shape, np.float64 if values.dtype.kind == "f" else values.dtype)
+                    traces[name] = np.empty(
+                        shape, np.float64 if values.dtype.kind == "f" else values.dtype
+                    )
                 traces[name][:, :, int(party.seeing), row] = values
     return traces
 
@@ -148,7 +156,10 @@ def _label_log_prob(fit: Fit, data: Dataset, shares: Matrix) -> Matrix:
     for row in range(data.n_docs):
         calibration, draws = fit.calibrations[rungs[row]], shares[..., row, :]
         raw = raw_scores(fit, data, row, draws.reshape(-1, draws.shape[-1]))
-        scores, labels = calibration.apply(raw, data.covariates[[row]]), data.labels[[row] * len(raw)]
+        scores, labels = (
+            calibration.apply(raw, data.covariates[[row]]),
+            data.labels[[row] * len(raw)],
+        )
         log_prob = calibration.head_for(fit.head).reported_log_prob(scores, labels)
         found[..., row] = log_prob.reshape(draws.shape[:-1])
     return found
@@ -205,8 +216,7 @@ def posterior(
         - ``health``, for the two samplers: `r_hat`, and the share of draws that was `diverging`.
         - ``observed_data``: `labels`. ``constant_data``: `n_tokens`.
 
-        Each mode and document is a run of its own. For ArviZ's plots of one run, take
-        ``tree.sel(mode="train", document=0)``.
+        Each mode and document is a run of its own. For ArviZ's plots of one, see `for_arviz`.
     """
     check_choice("method", method, METHODS)
     effort = Effort(n_chains, n_warmup, n_draws)
@@ -214,7 +224,10 @@ def posterior(
         check_number(name, value, 1, whole=True)
     fit, schema = fit_of(model), model.schema_
     y = labels_of(X, y) if schema.has_labels else y
-    data, modes = schema.dataset(X, y, covariates), ["predict"] if y is None else ["predict", "train"]
+    data, modes = (
+        schema.dataset(X, y, covariates),
+        ["predict"] if y is None else ["predict", "train"],
+    )
     n_kept = 1 if method == "map" else n_chains * n_draws
     size = float(n_kept) * len(modes) * data.n_docs * fit.hyper.n_topics
     check_size("Draws × documents × topics", size, MAX_SHARE_CELLS, "Pass fewer documents.")
@@ -223,7 +236,11 @@ def posterior(
 
     predictions = [fit.predict(data, seeing=mode == "train") for mode in modes]
     peaks = np.stack([prediction.doc_topic for prediction in predictions])
-    stats = {} if method == "map" else _sample(fit, data, peaks, method, effort, draw_seed(random_state))
+    stats = (
+        {}
+        if method == "map"
+        else _sample(fit, data, peaks, method, effort, draw_seed(random_state))
+    )
     draws = stats.pop("doc_topic", peaks[None, None])
     groups = {
         "posterior": xr.Dataset({"doc_topic": ((*DRAW_DIMS, "topic"), draws)}),
@@ -242,7 +259,9 @@ def posterior(
         groups["map"]["label_log_prob"] = DRAW_DIMS[2:], at_peaks
         groups["posterior"]["label_log_prob"] = DRAW_DIMS, at_draws
         observed = (("document", "output"), fit.head.outcomes(data.labels))
-        groups["observed_data"] = xr.Dataset({"labels": observed}, {"output": fit.head.outputs})
+        groups["observed_data"] = xr.Dataset(
+            {"labels": observed}, {"output": fit.head.outcome_names}
+        )
 
     ids = X.ids if isinstance(X, Corpus) else np.arange(data.n_docs)
     sizes = zip(("chain", "draw", "topic"), np.take(draws.shape, [0, 1, -1]), strict=True)
@@ -251,4 +270,32 @@ def posterior(
         groups[name] = group.assign_coords({k: v for k, v in coords.items() if k in group.dims})
     if "health" in groups:
         _warn_of_trouble(groups["health"])
+    return xr.DataTree.from_dict(groups)
+
+
+def for_arviz(tree: xr.DataTree, document: int = 0, mode: str = "predict") -> Any:
+    """One run of the sampler, as the installed ArviZ wants it for `plot_energy` or `plot_pair`.
+
+    Parameters
+    ----------
+    tree : xarray.DataTree
+        From `posterior`.
+    document : int
+        Its position.
+    mode : {"predict", "train"}
+
+    Returns
+    -------
+    xarray.DataTree under ArviZ 1.x, and InferenceData under 0.x
+    """
+    import arviz
+
+    check_choice("mode", mode, list(tree["posterior"]["mode"].to_numpy()))
+    groups = {
+        name: tree[name].to_dataset().isel(document=document, drop=True).sel(mode=mode, drop=True)
+        for name in ("posterior", "sample_stats")
+        if name in tree
+    }
+    if arviz.__version__.startswith("0."):
+        return arviz.InferenceData(**groups)
     return xr.DataTree.from_dict(groups)

@@ -39,7 +39,9 @@ class Scorecard:
         self.row[name], self.metrics[name] = metric.value, metric
 
 
-def _precise_mean(model: TopicModel, X: CountsLike, method: str, how: dict[str, Any]) -> HeldoutScore:
+def _precise_mean(
+    model: TopicModel, X: CountsLike, method: str, how: dict[str, Any]
+) -> HeldoutScore:
     if method == "auto" and "n_samples" not in how and model.concentration_ is None:
         for n_samples in WORD_EFFORTS[:-1]:
             score = heldout_likelihood(model, X, method=method, n_samples=n_samples, **how)
@@ -106,7 +108,9 @@ def score_themes(card: Scorecard, model: TopicModel, data: Dataset, whole: Predi
     card.row[f"{headline}_themes_alone"] = themes.row[headline]
 
 
-def score_integrated(card: Scorecard, fit: Fit, data: Dataset, at_map: Prediction, seed: int) -> None:
+def score_integrated(
+    card: Scorecard, fit: Fit, data: Dataset, at_map: Prediction, seed: int
+) -> None:
     """The loss with π integrated out.
 
     Of many documents only a sample is integrated. The rest are filled in by a regression on their

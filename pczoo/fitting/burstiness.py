@@ -44,7 +44,9 @@ def fit_concentration(counts: csr_array, probs: Vector) -> Bursts:
         words = gammaln(x + s * probs) - gammaln(s * probs)
         return float((gammaln(totals + s) - gammaln(s)).sum() - words.sum())
 
-    s = float(np.exp(minimize_scalar(loss, bounds=np.log(CONCENTRATIONS), options={"xatol": 0.01}).x))
+    s = float(
+        np.exp(minimize_scalar(loss, bounds=np.log(CONCENTRATIONS), options={"xatol": 0.01}).x)
+    )
     effective = s * probs * (digamma(x + s * probs) - digamma(s * probs))
     return Bursts(s, float(effective.sum() / max(x.sum(), 1e-300)))
 
@@ -63,7 +65,9 @@ def _pilot(problem: Problem) -> Bursts:
     counts = problem.data.counts[tried.rows]
     counts = counts[: max(1, np.searchsorted(counts.indptr, PILOT_ENTRIES))]
     doc_topic: Matrix = tried.doc_topic()[np.repeat(range(counts.shape[0]), np.diff(counts.indptr))]
-    return fit_concentration(counts, np.einsum("ek,ke->e", doc_topic, topic_word[:, counts.indices]))
+    return fit_concentration(
+        counts, np.einsum("ek,ke->e", doc_topic, topic_word[:, counts.indices])
+    )
 
 
 def _under(problem: Problem, bursts: Bursts, tokens: float) -> Problem:
@@ -82,7 +86,9 @@ def choose_word_model(problem: Problem, setting: str) -> tuple[WordModel, float]
     if setting == "auto":
         effective = bursts.effective
         if effective < BURSTY_BELOW and problem.hyper.n_topics < ENOUGH_TOPICS:
-            hyper = replace(problem.hyper, n_topics=ENOUGH_TOPICS, alpha=np.mean(problem.hyper.alpha))
+            hyper = replace(
+                problem.hyper, n_topics=ENOUGH_TOPICS, alpha=np.mean(problem.hyper.alpha)
+            )
             effective = _pilot(replace(problem, hyper=hyper)).effective
         if effective >= BURSTY_BELOW:
             return MULTINOMIAL, tokens

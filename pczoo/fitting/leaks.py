@@ -52,7 +52,9 @@ def rein_in(problem: Problem, solution: Solution) -> Solution:
         parts = []
         for fold, tried in enumerate(held):
             start = make_start(plain, starting_topics(plain, name, fold), fold)
-            parts.append(plain.fit(start.params, start.alpha).answer(problem.data.take(tried)).scores)
+            parts.append(
+                plain.fit(start.params, start.alpha).answer(problem.data.take(tried)).scores
+            )
         scores = np.vstack(parts)
         found = calibrate(head, scores, labels, covariates, base)
         spread = _spread(found.apply(scores, covariates), base.apply(scores, covariates))

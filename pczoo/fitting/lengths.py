@@ -26,7 +26,9 @@ def _thinned(counts: csr_array, targets: Vector, rng: np.random.Generator) -> cs
     """Each token is kept by chance, so that documents have about their target lengths."""
     chances = np.repeat(np.minimum(targets / lengths(counts), 1), np.diff(counts.indptr))
     whole = (counts.data + rng.random(counts.nnz)).astype(np.int64)  # fractions round by chance
-    thinned = csr_array((rng.binomial(whole, chances), counts.indices, counts.indptr), counts.shape, copy=True)
+    thinned = csr_array(
+        (rng.binomial(whole, chances), counts.indices, counts.indptr), counts.shape, copy=True
+    )
     thinned.eliminate_zeros()
     return thinned
 
@@ -47,7 +49,9 @@ def calibrate_short(problem: Problem, fit: Fit) -> tuple[Short, ...]:
     whole = problem.data.take(problem.sample(usable, size))
     rows = np.resize(np.arange(whole.n_docs), size * n_ranges)
     targets = np.exp(rng.uniform(np.log(edges[0]), np.log(limit), len(rows)))
-    cut = Dataset(_thinned(whole.counts[rows], targets, rng), whole.labels[rows], whole.covariates[rows])
+    cut = Dataset(
+        _thinned(whole.counts[rows], targets, rng), whole.labels[rows], whole.covariates[rows]
+    )
     scores, ranges = fit.answer(cut).scores, np.searchsorted(edges, lengths(cut.counts))
 
     # The model has seen these labels. Whole documents show by how much that flatters it.
@@ -59,7 +63,9 @@ def calibrate_short(problem: Problem, fit: Fit) -> tuple[Short, ...]:
         inside, calibration = ranges == index, base
         if inside.sum() >= FEWEST_DOCUMENTS:
             documents = scores[inside], cut.labels[inside], cut.covariates[inside], base
-            best = calibrate(head, *documents, factors=factors, shift_scale=SHIFT_SCALE, centred=True)
+            best = calibrate(
+                head, *documents, factors=factors, shift_scale=SHIFT_SCALE, centred=True
+            )
             fair = min(best.factor / flattery, honest)
             calibration = calibrate(
                 head, *documents, factors=(fair, fair), shift_scale=SHIFT_SCALE, centred=True

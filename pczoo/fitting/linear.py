@@ -132,7 +132,11 @@ def fit_head(
     head: Head, doc_topic: Matrix, data: Dataset, prior_scale: float | Vector = COEF_SCALE
 ) -> Params:
     """The MAP of η, and of every param that the head declares, on fixed shares."""
-    known, n_topics, n_covariates = has_label(data.labels), doc_topic.shape[1], data.covariates.shape[1]
+    known, n_topics, n_covariates = (
+        has_label(data.labels),
+        doc_topic.shape[1],
+        data.covariates.shape[1],
+    )
     features = np.hstack([np.asarray(head.features(doc_topic)), data.covariates])[known]
     scales = np.append(np.full(n_topics, prior_scale), np.full(n_covariates, COVARIATE_SCALE))
     weights, intercept, own = fit_linear(head, features, data.labels[known], scales)

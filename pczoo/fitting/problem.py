@@ -104,7 +104,9 @@ class Problem:
     @property
     def tuning_folds(self) -> list[Fold]:
         """The rows to keep and to hold out, for whatever is chosen on held-out documents."""
-        return self.shared(("folds",), lambda: tuning_folds(self.data.labels, self.groups, self.seed))
+        return self.shared(
+            ("folds",), lambda: tuning_folds(self.data.labels, self.groups, self.seed)
+        )
 
     @property
     def folds(self) -> list[Fold]:
@@ -200,7 +202,9 @@ class Problem:
         params = jax.tree.map(lambda value: np.asarray(value, np.float32), start.params)
         if "topic_logits" in params:  # padding gets a probability of zero, and so no gradient
             padding = (0, hyper.n_words - self.hyper.n_words), (0, 0)
-            params["topic_logits"] = np.pad(params["topic_logits"], padding, constant_values=NO_CHANCE)
+            params["topic_logits"] = np.pad(
+                params["topic_logits"], padding, constant_values=NO_CHANCE
+            )
         what = self.program.objective, self.head, self.devices, self.plan, hyper.n_words
         trainer = shelved(hyper.n_topics, Trainer, *what, jax.tree.structure((params, hyper)))
         return Run(trainer, start.batches, params, hyper, cold, self.seed)
@@ -228,4 +232,6 @@ class Problem:
         """The uncalibrated model that has these params."""
         params = jax.tree.map(np.asarray, self.unpadded(params))
         identity = Calibration.identity(self.head, params, self.data.covariates.shape[1])
-        return Fit(self.program, self.head, replace(self.hyper, alpha=alpha, seeds=None), params, identity)
+        return Fit(
+            self.program, self.head, replace(self.hyper, alpha=alpha, seeds=None), params, identity
+        )

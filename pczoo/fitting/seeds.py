@@ -19,7 +19,10 @@ SEED_MASS = 0.5
 
 
 def seeds_of(
-    seed_words: Mapping[str, Iterable[str]], vocabulary: Objects | None, counts: csr_array, n_topics: int
+    seed_words: Mapping[str, Iterable[str]],
+    vocabulary: Objects | None,
+    counts: csr_array,
+    n_topics: int,
 ) -> Seeds:
     """Check `seed_words`, and find their columns."""
     if not isinstance(seed_words, Mapping) or not all(isinstance(name, str) for name in seed_words):
@@ -33,7 +36,9 @@ def seeds_of(
         given = [listed] if isinstance(listed, str) else list(listed)
         spelled = [word if word in index else fold(str(word)) for word in given]
         if missing := [word for word in spelled if word not in index]:
-            raise ValueError(f"The seed words {examples(missing)} of {name!r} are not in the vocabulary.")
+            raise ValueError(
+                f"The seed words {examples(missing)} of {name!r} are not in the vocabulary."
+            )
         if not given:
             raise ValueError(f"The topic {name!r} has no seed words.")
         columns = np.unique(index.get_indexer(pd.Index(spelled)))

@@ -81,7 +81,9 @@ class Candidate:
 
         def report(pair: tuple[Run, Minibatches]) -> Report:
             run, batches = pair
-            return run.report(batches, problem.compiled_hyper(SCORING, run.hyper.alpha, training=False))
+            return run.report(
+                batches, problem.compiled_hyper(SCORING, run.hyper.alpha, training=False)
+            )
 
         reports = problem.each(report, zip(self.runs, self.held_out, strict=True))
         _, scores, factors = jax.tree.map(lambda *parts: np.concatenate(parts), *reports)
@@ -120,7 +122,9 @@ def _patience(problem: Problem) -> int:
     return int(np.clip(PATIENCE_WORK / problem.work, LEAST_PATIENCE, MOST_PATIENCE))
 
 
-def _goes_on(candidate: Candidate, epoch: int, patience: int, worthwhile: float, lead: float) -> bool:
+def _goes_on(
+    candidate: Candidate, epoch: int, patience: int, worthwhile: float, lead: float
+) -> bool:
     """Whether a candidate is still gaining enough, and may yet catch the leader."""
     gain = candidate.recent_gain(patience)
     gaining = epoch < patience or gain > max(patience / 2, LEAST_PATIENCE) * worthwhile

@@ -171,7 +171,9 @@ def make_start(problem: Problem, topics: Topics, fold: int | None = None) -> Sta
         scales = np.where(topics.planted | ~topics.planted.any(), usual, beside_planted)
         if problem.program.train_mode:
             scales = np.minimum(scales, TRAIN_MODE_SCALE)
-        data = problem.data._replace(labels=topics.labels, covariates=problem.data.covariates[batches.rows])
+        data = problem.data._replace(
+            labels=topics.labels, covariates=problem.data.covariates[batches.rows]
+        )
         params = fit_head(head, batches.doc_topic(), data, scales)
     rows = problem.everyone if fold is None else problem.tuning_folds[fold].kept
     if len(batches.rows) < len(rows):

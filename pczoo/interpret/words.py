@@ -26,16 +26,20 @@ def top(weights: Matrix, n: int) -> Indices:
     return np.take_along_axis(chosen, order, -1)
 
 
-def relevance(topic_word: Matrix, word_probs: Vector, weight: float = RELEVANCE) -> Matrix:
+def relevance(topic_word: Matrix, word_probs: Vector, weight: float | Matrix = RELEVANCE) -> Matrix:
     """weight × log p(word | topic) + (1 − weight) × the log of its lift over the corpus."""
     with np.errstate(divide="ignore"):
-        return np.asarray(np.log(topic_word) - (1 - weight) * np.log(np.maximum(word_probs, 1e-300)))
+        return np.asarray(
+            np.log(topic_word) - (1 - weight) * np.log(np.maximum(word_probs, 1e-300))
+        )
 
 
 def frex(topic_word: Matrix) -> Matrix:
     """The harmonic mean of a word's rank by frequency and by exclusivity (Bischof and Airoldi)."""
     own = topic_word / np.maximum(topic_word.sum(axis=0), 1e-300)
-    by_frequency, by_exclusivity = (rankdata(each, axis=1) / own.shape[1] for each in (topic_word, own))
+    by_frequency, by_exclusivity = (
+        rankdata(each, axis=1) / own.shape[1] for each in (topic_word, own)
+    )
     return np.asarray(1 / (FREX_WEIGHT / by_exclusivity + (1 - FREX_WEIGHT) / by_frequency))
 
 
@@ -46,7 +50,9 @@ def exclusivity(topic_word: Matrix, n_words: int = N_TOP) -> Vector:
     return np.asarray((np.take_along_axis(topic_word, words, 1) / totals).mean(axis=1))
 
 
-def _shared_documents(topic_word: Matrix, counts: csr_array, n_words: int) -> tuple[Indices, Matrix]:
+def _shared_documents(
+    topic_word: Matrix, counts: csr_array, n_words: int
+) -> tuple[Indices, Matrix]:
     """Each topic's top words, and for each pair of them the number of documents with both."""
     words = top(topic_word, n_words)
     used, places = np.unique(words, return_inverse=True)

@@ -89,7 +89,9 @@ def label_term(
     def term(doc_topic: Tensor) -> Tensor:
         scores = _straightened(raw, doc_topic)
         if program.margin:
-            return -hyper.label_weight * head.given(values.params).hinge_of_scores(scores, docs.labels)
+            return -hyper.label_weight * head.given(values.params).hinge_of_scores(
+                scores, docs.labels
+            )
         own = head.given(calibration.head_params)
         calibrated = calibration.apply(scores, docs.covariates)
         return hyper.label_weight * own.log_prob_of_scores(calibrated, docs.labels)
@@ -102,7 +104,9 @@ def label_log_prob(
 ) -> Term:
     """log p(y | π) as predictions give it, up to a constant for the label's units."""
     raw, own = scores_at(program, head, values, docs), calibration.head_for(head)
-    return lambda at: own.log_prob_of_scores(calibration.apply(raw(at), docs.covariates), docs.labels)
+    return lambda at: own.log_prob_of_scores(
+        calibration.apply(raw(at), docs.covariates), docs.labels
+    )
 
 
 def seeing_labels(

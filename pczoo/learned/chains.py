@@ -49,13 +49,19 @@ def _frames(bags: Bag, model: WordModel, alpha: Tensor, modes: Tensor, bends: Te
 
 def _bends(program: Program, head: Head, values: Values, *each: Any) -> Tensor:
     def one(calibration: Calibration, docs: Documents, mode: Tensor) -> Tensor:
-        return jax.hessian(one_at_a_time(label_term(program, head, values, calibration, docs)))(mode)
+        return jax.hessian(one_at_a_time(label_term(program, head, values, calibration, docs)))(
+            mode
+        )
 
     return jax.vmap(one)(*each)
 
 
-def _walk(program: Program, head: Head, term_of: TermOf, values: Values, betas: Tensor, *each: Any) -> Any:
-    def one(calibration: Calibration, docs: Documents, frame: Frame, noise: Tensor, seed: Tensor) -> Any:
+def _walk(
+    program: Program, head: Head, term_of: TermOf, values: Values, betas: Tensor, *each: Any
+) -> Any:
+    def one(
+        calibration: Calibration, docs: Documents, frame: Frame, noise: Tensor, seed: Tensor
+    ) -> Any:
         term = jax.vmap(one_at_a_time(term_of(program, head, values, calibration, docs)))
 
         def parts(noise: Tensor) -> tuple[Tensor, Tensor]:
@@ -73,7 +79,9 @@ def _walk(program: Program, head: Head, term_of: TermOf, values: Values, betas: 
     return jax.vmap(one)(*each)
 
 
-def _scores(program: Program, head: Head, values: Values, docs: Documents, shares: Tensor) -> Tensor:
+def _scores(
+    program: Program, head: Head, values: Values, docs: Documents, shares: Tensor
+) -> Tensor:
     return jax.vmap(one_at_a_time(scores_at(program, head, values, docs)))(shares)
 
 
@@ -82,7 +90,9 @@ def raw_scores(fit: Fit, data: Dataset, row: int, shares: Matrix) -> Matrix:
     if not fit.program.own_scores:
         return fit.head_scores(shares, data.covariates[[row]])
     n_tiles = ladder(np.diff(data.counts.indptr)[row] / DEFAULT_WIDTH, ratio=ENTRY_RATIO)
-    docs = pack(data, fit.hyper.n_topics, rows=np.array([row]), layout=Layout(1, n_tiles, DEFAULT_WIDTH))
+    docs = pack(
+        data, fit.hyper.n_topics, rows=np.array([row]), layout=Layout(1, n_tiles, DEFAULT_WIDTH)
+    )
     compiled = jitted(fit.hyper.n_topics, _scores, fit.program, fit.head)
     with jax.enable_x64(False):
         return np.asarray(compiled(fit.values(False), docs, shares.astype(np.float32)), np.float64)
@@ -139,7 +149,9 @@ class Party:
         layout = Layout(1, -(-self.n_entries // DEFAULT_WIDTH), DEFAULT_WIDTH)
         if fit.program.standard:  # its scores depend on the words only through π
             data, layout = data._replace(counts=csr_array(data.counts.shape)), Layout(1, 1, 1)
-        blocks = [pack(data, fit.hyper.n_topics, rows=row[None], layout=layout) for row in self.everyone]
+        blocks = [
+            pack(data, fit.hyper.n_topics, rows=row[None], layout=layout) for row in self.everyone
+        ]
         return _take(table, rungs), stack(blocks)
 
     @property
@@ -148,7 +160,10 @@ class Party:
         values = self.fit.values(False)
         if not self.fit.program.standard:
             return values
-        return values._replace(word_topic=np.ones((1, self.fit.hyper.n_topics), np.float32), hyper=replace(values.hyper, n_words=1))
+        return values._replace(
+            word_topic=np.ones((1, self.fit.hyper.n_topics), np.float32),
+            hyper=replace(values.hyper, n_words=1),
+        )
 
     @cached_property
     def geometry(self) -> tuple[Frame, Matrix]:
@@ -156,7 +171,10 @@ class Party:
         mixture, n_topics = self.fit.mixture, self.fit.hyper.n_topics
         bends = np.broadcast_to(np.float32(0), (len(self.rows), n_topics, n_topics))
         if self.seeing:
-            bend, values = self._jitted(_bends, self.fit.program.answering, self.fit.head), self.values
+            bend, values = (
+                self._jitted(_bends, self.fit.program.answering, self.fit.head),
+                self.values,
+            )
             inputs = *self.label_inputs, self.modes.astype(np.float32)
             with jax.enable_x64(False):
                 bends = self._in_calls(lambda *each: bend(values, *each), self.everyone, *inputs)
@@ -184,26 +202,35 @@ class Party:
 
         Returns the shares and that term after each step, by document, step and chain.
         """
-        walk, values = self._jitted(_walk, self.fit.program.answering, self.fit.head, term_of), self.values
+        walk, values = (
+            self._jitted(_walk, self.fit.program.answering, self.fit.head, term_of),
+            self.values,
+        )
         inputs, traces = (*self.label_inputs, self.geometry[0], self.noise), []
         for some in betas.astype(np.float32).reshape(-1, STEPS_A_CALL):
             seeds = self.rng.integers(2**31, size=len(self.rows), dtype=np.int32)
             with jax.enable_x64(False):
-                noise, *trace = self._in_calls(lambda *each: walk(values, some, *each), which, *inputs, seeds)  # noqa: B023
+                noise, *trace = self._in_calls(
+                    lambda *each: walk(values, some, *each), which, *inputs, seeds
+                )
             self.noise[which] = noise
             traces.append(trace)
         shares, terms = (np.concatenate(part, axis=1) for part in zip(*traces, strict=True))
         return shares, terms.astype(np.float64)
 
 
-def parties(fit: Fit, data: Dataset, modes: Matrix, seed: int, *, seeing: bool = False) -> Iterator[Party]:
+def parties(
+    fit: Fit, data: Dataset, modes: Matrix, seed: int, *, seeing: bool = False
+) -> Iterator[Party]:
     """All the documents, in groups that share a compiled shape and fit in memory."""
     sizes = np.array([ladder(n, FEWEST_ENTRIES, ENTRY_RATIO) for n in np.diff(data.counts.indptr)])
     # Short documents cost little either way, so they join the usual ones and save a compilation.
     sizes = np.maximum(sizes, np.quantile(sizes, 0.5, method="lower"))
     for size in np.unique(sizes):
         rows = np.flatnonzero(sizes == size)
-        per_party = DOCUMENTS_A_CALL * int(np.clip(len(rows) / DOCUMENTS_A_CALL / 2, 1, CALLS_A_PARTY))
+        per_party = DOCUMENTS_A_CALL * int(
+            np.clip(len(rows) / DOCUMENTS_A_CALL / 2, 1, CALLS_A_PARTY)
+        )
         for first in range(0, len(rows), per_party):
             own, rng = rows[first : first + per_party], np.random.default_rng([seed, size, first])
             yield Party(fit, data, own, modes[own], int(size), seeing, rng)

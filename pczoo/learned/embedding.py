@@ -58,7 +58,9 @@ def map_embedding(
     peak = topics.max(axis=0)
     if not peak.all():
         counts, topics = csr_array(counts[:, peak > 0]), topics[:, peak > 0]
-    if concentration is None:  # scaling a word's probabilities leaves the multinomial's MAP as it is
+    if (
+        concentration is None
+    ):  # scaling a word's probabilities leaves the multinomial's MAP as it is
         topics = topics / peak[peak > 0]
     hyper = Hyper(
         *topics.shape,

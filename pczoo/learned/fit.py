@@ -89,7 +89,9 @@ class Fit:
             return read_variant(self.program, self.params, self.head, self.hyper, n_covariates)
         topic_word = self.exact_topics
         if topic_word is None:
-            topic_word = softmax(self.params["topic_logits"].T.astype(np.float64, order="C"), axis=1)
+            topic_word = softmax(
+                self.params["topic_logits"].T.astype(np.float64, order="C"), axis=1
+            )
         alpha = np.full(self.hyper.n_topics, self.hyper.alpha, np.float64)
         return Reading(topic_word, alpha, Mixture(topic_word, alpha, self.hyper.word_model))
 
@@ -135,7 +137,9 @@ class Fit:
                 table = np.pad(table, ((0, n_rows - len(table)), (0, 0)))
                 hyper = replace(hyper, n_words=n_rows, alpha=self.alpha, word_term="map")
             dtype = np.float64 if double else np.float32
-            arrays = jax.tree.map(lambda array: np.asarray(array, dtype, order="C"), (params, table))
+            arrays = jax.tree.map(
+                lambda array: np.asarray(array, dtype, order="C"), (params, table)
+            )
             with jax.enable_x64(double):
                 self._values[double] = Values(*jax.device_put((*arrays, hyper)))
         return self._values[double]

@@ -19,7 +19,9 @@ def _text_rules(settings: dict[str, Any]) -> dict[str, Any]:
         return settings
     listed = ENGLISH_STOP_WORDS if settings["stop_words"] == "english" else settings["stop_words"]
     return settings | {
-        "stop_words": sorted(word for word in listed or () if word == fold(word)),  # others never matched
+        "stop_words": sorted(
+            word for word in listed or () if word == fold(word)
+        ),  # others never matched
         "ngram_range": [1, 1],
         "lowercase": True,
         "token_pattern": r"(?u)\b\w\w+\b",
@@ -30,7 +32,9 @@ def _text_rules(settings: dict[str, Any]) -> dict[str, Any]:
 def _from_format_1(header: dict[str, Any], arrays: Mapping[str, Any]) -> dict[str, Any]:
     """Format 1 has a linear head and multinomial words, with the calibration folded into η."""
     mean, scale = arrays.get("label_mean", np.zeros(0)), arrays.get("label_scale", np.ones(0))
-    coef, calibrated = ((arrays[name] - mean[:, None]) / scale[:, None] for name in ("coef", "calibrated_coef"))
+    coef, calibrated = (
+        (arrays[name] - mean[:, None]) / scale[:, None] for name in ("coef", "calibrated_coef")
+    )
     # A margin's calibrated weights are factor × η + shift.
     spread, calibrated_spread = (np.ptp(each, axis=1).sum() for each in (coef, calibrated))
     factor = calibrated_spread / spread if spread else 1.0
@@ -46,10 +50,14 @@ def _from_format_1(header: dict[str, Any], arrays: Mapping[str, Any]) -> dict[st
         "head": {
             "class": HEADS.get(header["label_kind"], "Bernoulli"),
             "fields": {"n_outputs": len(mean), "link": "linear"},
-            "coding": {"names": tuple(header["label_names"] or ()), "classes": arrays.get("classes", np.empty(0))}
+            "coding": {
+                "names": tuple(header["label_names"] or ()),
+                "classes": arrays.get("classes", np.empty(0)),
+            }
             | ({"mean": mean, "scale": scale} if noise else {}),
         },
-        "hyper": {name: float(header[name]) for name in ("alpha", "label_weight", "topic_prior")} | {"word_term": "map"},
+        "hyper": {name: float(header[name]) for name in ("alpha", "label_weight", "topic_prior")}
+        | {"word_term": "map"},
         "solver": {"name": header["solver"], "fields": {}},
         "word_model": {"class": "Multinomial", "fields": {}},
         "components": arrays["components"],
@@ -65,7 +73,9 @@ def _from_format_1(header: dict[str, Any], arrays: Mapping[str, Any]) -> dict[st
         "covariates": [],
         "record": {name: header[name] for name in ("start", "n_epochs", "converged", "fit_time")}
         | {
-            "history": [tuple(np.nan if cell is None else cell for cell in row) for row in header["history"]],
+            "history": [
+                tuple(np.nan if cell is None else cell for cell in row) for row in header["history"]
+            ],
             "word_counts": arrays["word_counts"],
             "averages": {"prevalence": arrays["topic_prevalence"]},
             "planted": np.zeros(n_topics, bool),

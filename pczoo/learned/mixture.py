@@ -89,7 +89,9 @@ def read_variant(
 
             def factor(counts: Tensor) -> Tensor:
                 docs = every_word._replace(counts=counts)
-                return _word_factor(run_at(program.objective, params, docs, head, hyper, alone)[0])[0]
+                return _word_factor(run_at(program.objective, params, docs, head, hyper, alone)[0])[
+                    0
+                ]
 
             return jax.grad(factor)(every_word.counts).ravel()[:n_words]
 
@@ -98,7 +100,11 @@ def read_variant(
         if "topic_word" in outcome.recorded:
             found["declared"] = outcome.recorded["topic_word"]
         for call in embedder.calls[:1]:
-            found["embedded"], alpha, word_model = by_word(call.words.probs), call.alpha, call.words.model
+            found["embedded"], alpha, word_model = (
+                by_word(call.words.probs),
+                call.alpha,
+                call.words.model,
+            )
         return found, jnp.broadcast_to(jnp.ravel(alpha), n_topics), word_model
 
     @jax.jit

@@ -38,7 +38,9 @@ class Probe(NamedTuple):
         """The documents, with blank labels."""
         rows, words, values = self.counts.T
         counts = csr_array((values, (rows, words)), shape=(len(self.covariates), fit.hyper.n_words))
-        return Dataset(counts, np.full((counts.shape[0], fit.head.n_columns), np.nan), self.covariates)
+        return Dataset(
+            counts, np.full((counts.shape[0], fit.head.n_columns), np.nan), self.covariates
+        )
 
     def is_met_by(self, fit: Fit) -> bool:
         """Whether a model gives these answers."""
@@ -50,7 +52,8 @@ def _agree(found: object, expected: object) -> bool:
     if jax.tree.structure(found) != jax.tree.structure(expected):
         return False
     return all(
-        np.shape(a) == np.shape(b) and np.allclose(a, b, 0, TOLERANCE * np.max(np.abs(b), initial=1))
+        np.shape(a) == np.shape(b)
+        and np.allclose(a, b, 0, TOLERANCE * np.max(np.abs(b), initial=1))
         for a, b in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True)
     )
 
@@ -71,7 +74,9 @@ def probe_variant(fit: Fit) -> Probe:
     standard = replace(fit, program=program, exact_topics=fit.topic_word)
     if not (fit.is_mixture and _agree(fit.mixture[1:], standard.mixture[1:])):
         return probe
-    if not (np.allclose(fit.mixture.topic_word, fit.topic_word, 1e-4, 0) and probe.is_met_by(standard)):
+    if not (
+        np.allclose(fit.mixture.topic_word, fit.topic_word, 1e-4, 0) and probe.is_met_by(standard)
+    ):
         return probe
     same = fit.program.has_train_mode
     if same and fit.head.n_outputs:

@@ -45,7 +45,10 @@ class Averages:
             means = prediction.mean()
             effects = (means - means.mean(axis=0)).T @ shares / shares.sum(axis=0)
         if fit.head.n_outputs and not fit.program.own_scores:
-            excess, coef = features - features.mean(axis=0), fit.head.contrasts(fit.params["coef"], shares.mean(axis=0))
+            excess, coef = (
+                features - features.mean(axis=0),
+                fit.head.contrasts(fit.params["coef"], shares.mean(axis=0)),
+            )
             covariances = (excess.T @ (excess @ coef.T) * coef.T).sum(axis=1)
             carried = covariances / (covariances.sum() or 1.0)
         return cls(shares.mean(axis=0), features.mean(axis=0), effects, carried)
@@ -57,7 +60,9 @@ class Averages:
         shares = np.random.default_rng(0).dirichlet(concentration, n_docs)
         data = Dataset.of(csr_array(np.ones((n_docs, 1))))
         found = cls.of(fit, fit.calibrated(shares, fit.head_scores(shares, data.covariates), data))
-        return cls(prevalence, np.asarray(fit.head.features(prevalence)), found.effects, found.carried)
+        return cls(
+            prevalence, np.asarray(fit.head.features(prevalence)), found.effects, found.carried
+        )
 
 
 @dataclass(frozen=True, eq=False)

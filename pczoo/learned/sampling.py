@@ -29,7 +29,10 @@ def sample_corpus(
     mixture = fit.mixture
     hyper = replace(fit.hyper, label_weight=1.0, alpha=mixture.alpha, word_model=mixture.word_model)
     program = handlers.condition(fit.program.model, {"topic_word": mixture.topic_word})
-    with TRACING, jax.enable_x64(True):  # the program's own labels are not used, so any head will do
+    with (
+        TRACING,
+        jax.enable_x64(True),
+    ):  # the program's own labels are not used, so any head will do
         trace = handlers.trace(handlers.seed(program, seed)).get_trace(lengths, Bernoulli(), hyper)
     counts = np.asarray(trace["counts"]["value"], np.int64)
     if not fit.head.n_outputs:

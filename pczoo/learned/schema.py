@@ -7,11 +7,19 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from pczoo.arrays import Indices, Mask, Objects, Vector
+from pczoo.arrays import Indices, Objects, Vector
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import Covariate, CovariatesLike, encode_covariates, learn_covariates
 from pczoo.data.groups import fingerprints
-from pczoo.data.inputs import Columns, CountsLike, GroupsLike, LabelsLike, groups_of, labels_of, matrix_of
+from pczoo.data.inputs import (
+    Columns,
+    CountsLike,
+    GroupsLike,
+    LabelsLike,
+    groups_of,
+    labels_of,
+    matrix_of,
+)
 from pczoo.data.validation import as_counts
 from pczoo.inference.batching.tiles import Dataset, has_label
 from pczoo.models.heads import NO_LABELS, Head
@@ -84,7 +92,9 @@ class Seen(NamedTuple):
         marks = fingerprints(counts)
         known, n_docs = np.isin(marks, self.documents).sum(), np.count_nonzero(marks)
         by_chance = n_docs * self.coincidence
-        return bool(known > by_chance + 3 * np.sqrt(by_chance) + MOST_STRAYS * n_docs or known == n_docs)
+        return bool(
+            known > by_chance + 3 * np.sqrt(by_chance) + MOST_STRAYS * n_docs or known == n_docs
+        )
 
     def ids_among(self, X: CountsLike) -> Objects:
         """The ids, or the groups, that a corpus shares with training."""
@@ -117,7 +127,11 @@ class Training(NamedTuple):
         head: Head,
     ) -> "Training":
         """Learn the schema, and encode the documents by it."""
-        counts, y, covariates = as_counts(matrix_of(X)), labels_of(X, y), covariates_of(X, covariates)
+        counts, y, covariates = (
+            as_counts(matrix_of(X)),
+            labels_of(X, y),
+            covariates_of(X, covariates),
+        )
         n_docs = counts.shape[0]
         learned = head.learn(y, n_docs)
         labels = np.empty((n_docs, 0)) if learned is None else learned.encode(y, n_docs)

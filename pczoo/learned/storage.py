@@ -69,7 +69,9 @@ def _is_data(value: object) -> bool:
     """Whether a setting can be stored. Code cannot, nor a RandomState."""
     leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(value) if not isinstance(leaf, str)]
     plain = not isinstance(value, tuple) or type(value) is tuple
-    builtin = value is None or isinstance(value, str | int | float | list | tuple | dict | np.ndarray | np.generic)
+    builtin = value is None or isinstance(
+        value, str | int | float | list | tuple | dict | np.ndarray | np.generic
+    )
     return plain and builtin and all(leaf.dtype != object for leaf in leaves)
 
 
@@ -94,7 +96,9 @@ def _content(saved: Saved) -> dict[str, Any]:
     reader = dict(columns.reader_settings)
     if callable(tokenizer := reader.get("tokenizer")):
         reader["tokenizer"] = getattr(tokenizer, "__qualname__", type(tokenizer).__name__)
-    solver = next((name for name, known in SOLVERS.items() if type(known) is type(hyper.solver)), None)
+    solver = next(
+        (name for name, known in SOLVERS.items() if type(known) is type(hyper.solver)), None
+    )
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -102,10 +106,15 @@ def _content(saved: Saved) -> dict[str, Any]:
         "class": saved.name,
         "variant": saved.is_variant,
         "settings": {name: value for name, value in settings.items() if _is_data(value)},
-        "program": {name: getattr(fit.program, name) for name in ("margin", "own_scores", "has_train_mode")},
+        "program": {
+            name: getattr(fit.program, name) for name in ("margin", "own_scores", "has_train_mode")
+        },
         "probe": None if fit.program.standard else probe_variant(fit)._asdict(),
         "head": _head(fit.head),
-        "hyper": {name: getattr(hyper, name) for name in ("alpha", "label_weight", "topic_prior", "word_term")},
+        "hyper": {
+            name: getattr(hyper, name)
+            for name in ("alpha", "label_weight", "topic_prior", "word_term")
+        },
         "solver": solver and {"name": solver, "fields": _settings_of(hyper.solver)},
         "word_model": {"class": type(hyper.word_model).__name__, "fields": vars(hyper.word_model)},
         "components": fit.topic_word,

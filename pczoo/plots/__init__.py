@@ -1,8 +1,9 @@
 """Figures. A function that takes `ax` draws on it and returns it; the others return a Figure."""
 
 from pczoo.plots.curves import calibration, roc, training
+from pczoo.plots.effects import forest, trend
 from pczoo.plots.inference import estimator_errors, simplex
-from pczoo.plots.scores import against_topics, landscape, trade_off
+from pczoo.plots.scores import against_topics, landscape, losses, topic_quality, trade_off
 from pczoo.plots.toy import figure_b1, grids
 
 __all__ = [
@@ -10,10 +11,14 @@ __all__ = [
     "calibration",
     "estimator_errors",
     "figure_b1",
+    "forest",
     "grids",
     "landscape",
+    "losses",
     "roc",
     "simplex",
+    "topic_quality",
     "trade_off",
     "training",
+    "trend",
 ]

@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
-from pczoo.evaluate.results import Results
+from pczoo.arguments import check_choice
 from pczoo.arrays import Matrix
 from pczoo.estimator.model import TopicModel
+from pczoo.evaluate.results import Results
 from pczoo.plots.style import axes, colours, plain
 
 GRID = np.linspace(0, 1, 201)
@@ -22,12 +23,22 @@ def _predictions(result: Results) -> Iterator[tuple[dict[str, Any], Matrix, Matr
     if result.labels is None:
         raise ValueError("This plot needs a comparison with labels.")
     for name, colour in colours(result.table.index).items():
-        if name in result.predictions:
+        if name in result.predictions and result.predictions[name].shape == result.labels.shape:
             yield {"color": colour, "label": plain(name)}, result.labels, result.predictions[name]
 
 
 def roc(result: Results, ax: Axes | None = None) -> Axes:
-    """Each model's ROC curve in predict mode, averaged over outputs."""
+    """Each model's ROC curve in predict mode, averaged over outputs.
+
+    Parameters
+    ----------
+    result : Comparison
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
     ax = axes(ax, (5, 4.4))
     for style, labels, predicted in _predictions(result):
         curves = [
@@ -43,11 +54,29 @@ def roc(result: Results, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def calibration(result: Results, ax: Axes | None = None) -> Axes:
-    """The mean label against the mean prediction, in ten bins, pooled over outputs."""
+def calibration(result: Results, ax: Axes | None = None, label: str | None = None) -> Axes:
+    """The mean label against the mean prediction, in ten bins.
+
+    Parameters
+    ----------
+    result : Comparison
+    ax : Axes, optional
+    label : str, optional
+        One label or class. By default all are pooled.
+
+    Returns
+    -------
+    Axes
+    """
+    names = [] if result.head is None else result.head.outcome_names
+    if label is not None:
+        check_choice("label", label, names)
     ax = axes(ax, (5, 4.4))
     for style, labels, predicted in _predictions(result):
-        truth, guess = labels[~np.isnan(labels)], predicted[~np.isnan(labels)]
+        shown = ~np.isnan(labels) & [label in (None, name) for name in names]
+        if not shown.any():
+            continue
+        truth, guess = labels[shown], predicted[shown]
         bins = np.digitize(guess, np.histogram_bin_edges(guess, N_BINS)[1:-1])
         sizes = np.bincount(bins)
         shown = sizes >= min(MIN_BIN, sizes.max())
@@ -61,7 +90,17 @@ def calibration(result: Results, ax: Axes | None = None) -> Axes:
 
 
 def training(model: TopicModel, ax: Axes | None = None) -> Axes:
-    """The race between the starts, by the model's own objective. That is no likelihood."""
+    """The race between the starts, by the model's own objective. That is no likelihood.
+
+    Parameters
+    ----------
+    model : fitted topic model
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
     ax = axes(ax, (4.2, 3))
     race = model.history_[model.history_["stage"] == "selection"]
     held_out = race["held_out_objective"].notna().any()

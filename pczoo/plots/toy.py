@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from pczoo.evaluate.results import Results
-from pczoo.estimator.model import TopicModel
 from pczoo.data.outside import topics_of
+from pczoo.estimator.model import TopicModel
+from pczoo.evaluate.results import Results
 from pczoo.plots.scores import landscape
 from pczoo.plots.style import axes, plain
 
@@ -18,7 +18,17 @@ FAINTEST = 1e-3
 
 
 def grids(topic_word: Any, ax: Axes | None = None) -> Axes:
-    """Topics, or documents, over a square vocabulary, side by side on a log scale."""
+    """Topics, or documents, over a square vocabulary, side by side on a log scale.
+
+    Parameters
+    ----------
+    topic_word : fitted model, or (rows, words)
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
     rows = topics_of(topic_word)
     side = round(np.sqrt(rows.shape[1]))
     if side**2 != rows.shape[1]:
@@ -33,7 +43,16 @@ def grids(topic_word: Any, ax: Axes | None = None) -> Axes:
 
 
 def figure_b1(result: Results) -> Figure:
-    """Each model's topics, beside the fitness landscape, for a comparison on the toy bars."""
+    """Each model's topics, beside the fitness landscape, for a comparison on the toy bars.
+
+    Parameters
+    ----------
+    result : Comparison
+
+    Returns
+    -------
+    Figure
+    """
     models = {name: m for name, m in result.models.items() if isinstance(m, TopicModel)}
     figure = plt.figure(figsize=(11, max(4.5, 0.8 * len(models))), layout="constrained")
     halves = figure.add_gridspec(1, 2, width_ratios=(1, 1.5))

@@ -27,7 +27,6 @@ from pczoo.inference.shapes import Params
 from pczoo.learned.parts import head_of
 from pczoo.learned.schema import Training
 
-
 N_DOCS, N_BLANK, N_WORDS, N_TOPICS = 12, 3, 9, 4
 LAYOUT = Layout(n_docs=16, n_tiles=32, width=8)
 JITTER, STEP, AGREEMENT = 0.3, 1e-5, 2e-3
@@ -89,18 +88,33 @@ def _check_objective(problem: Problem, rng: np.random.Generator) -> None:
         return pack(given, N_TOPICS, rows=rows, layout=LAYOUT, scale=scale, dtype=float)
 
     @partial(jax.value_and_grad, has_aux=True)
-    def evaluate(params: Params, docs: Documents, held: Params, holding: bool) -> tuple[Any, Outcome]:
+    def evaluate(
+        params: Params, docs: Documents, held: Params, holding: bool
+    ) -> tuple[Any, Outcome]:
         def hold(site: dict[str, Any]) -> Any:
-            return jax.numpy.where(holding, held[site["name"]], site["value"]) if site["name"] in held else None
+            return (
+                jax.numpy.where(holding, held[site["name"]], site["value"])
+                if site["name"] in held
+                else None
+            )
 
         outcome = run(handlers.substitute(objective, substitute_fn=hold), params, docs, head, hyper)
         return outcome.priors + outcome.documents, outcome
 
     everything = np.arange(N_DOCS)
     shapes = jax.eval_shape(lambda: run(objective, {}, batch(everything), head, hyper))
-    held = {name: np.zeros(site.shape) for name, site in shapes.recorded.items() if name.startswith(HELD)}
+    held = {
+        name: np.zeros(site.shape)
+        for name, site in shapes.recorded.items()
+        if name.startswith(HELD)
+    }
     starts = jax.jit(lambda: run(objective, {}, batch(everything), head, hyper).params)()
-    params = jax.tree.map(lambda p: p * np.exp(JITTER * rng.uniform(-1, 0, p.shape)) + (p == 0) * rng.normal(size=p.shape), jax.device_get(starts))
+    params = jax.tree.map(
+        lambda p: (
+            p * np.exp(JITTER * rng.uniform(-1, 0, p.shape)) + (p == 0) * rng.normal(size=p.shape)
+        ),
+        jax.device_get(starts),
+    )
     compiled = partial(jax.jit(evaluate), held=held, holding=False)
 
     (whole, outcome), gradient = compiled(params, batch(everything))
@@ -164,7 +178,9 @@ def _check_estimator(model: TopicModel, counts: Matrix, y: Objects) -> None:
     _require(model.components_.shape == (N_TOPICS, N_WORDS), "components_ has the wrong shape.")
     _require(np.allclose(model.components_.sum(axis=1), 1), "Topics do not sum to one.")
     data = model.schema_.dataset(counts, y)
-    own = jax.jit(lambda docs: run(fit.program.objective, model.params_, docs, fit.head, fit.hyper).report)
+    own = jax.jit(
+        lambda docs: run(fit.program.objective, model.params_, docs, fit.head, fit.hyper).report
+    )
 
     def as_written(data: Dataset) -> tuple[Matrix, Matrix]:
         with jax.enable_x64(True):
@@ -177,7 +193,10 @@ def _check_estimator(model: TopicModel, counts: Matrix, y: Objects) -> None:
         "transform": (lambda each: each.transform(counts), doc_topic)
     }
     if hasattr(model, "decision_function"):
-        expected["decision_function"] = lambda each: each.decision_function(counts), prediction.scores
+        expected["decision_function"] = (
+            lambda each: each.decision_function(counts),
+            prediction.scores,
+        )
     else:
         expected["predict"] = lambda each: each.predict(counts), prediction.mean()
     if hasattr(model, "predict_proba"):

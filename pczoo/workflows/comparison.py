@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.base import is_regressor
 
 from pczoo.arguments import check_choice, draw_seed, examples
+from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, groups_of, labels_of, matrix_of
 from pczoo.data.validation import as_counts
@@ -50,15 +51,24 @@ class Comparison(Results):
         The label scores of a model that knows the covariates, if any, and no word.
     """
 
-    def report(self, path: str | PathLike[str], title: str = "Model comparison") -> None:
+    def report(
+        self,
+        path: str | PathLike[str],
+        title: str = "Model comparison",
+        notes: Sequence[str] | None = None,
+    ) -> None:
         """Write the topics, scores and curves to one HTML file that works offline.
 
         Parameters
         ----------
         path : path
         title : str
+        notes : list of str, optional
+            What was dropped on the way. By default the test corpus's own notes, less any that
+            quote the ids of documents.
         """
-        write_report(self, path, title)
+        own = self.X.public_notes if isinstance(self.X, Corpus) else ()
+        write_report(self, path, title, own if notes is None else notes)
 
 
 def compare(
@@ -120,9 +130,13 @@ def compare(
                 _score_topic_labels(card, model, datasets[name], seed if integrated else None)
         elif head is not None and labels is not None:
             if isinstance(model, LinearBaseline):
-                scoring.score_prediction(card, model._predict(datasets[name]), datasets[name].labels)
+                scoring.score_prediction(
+                    card, model._predict(datasets[name]), datasets[name].labels
+                )
             else:
-                scoring.score_forecast(card, head, labels, head.forecast_of(model, matrix_of(X), labels))
+                scoring.score_forecast(
+                    card, head, labels, head.forecast_of(model, matrix_of(X), labels)
+                )
             if integrated and "label_nll" in card.metrics:  # it has no shares to integrate out
                 card.record("label_nll_integrated", card.metrics["label_nll"])
                 card.documents["label_log_prob_integrated"] = card.documents["label_log_prob"]
@@ -157,10 +171,14 @@ def _dataset(
     if not hasattr(model, "schema_"):
         raise ValueError(f"This {type(model).__name__} is not fitted yet. Call fit(X, y) first.")
     schema = model.schema_
-    return schema.dataset(X, y if schema.has_labels else None, covariates if schema.covariates else None)
+    return schema.dataset(
+        X, y if schema.has_labels else None, covariates if schema.covariates else None
+    )
 
 
-def _score_topic_labels(card: Scorecard, model: TopicModel, data: Dataset, seed: int | None) -> None:
+def _score_topic_labels(
+    card: Scorecard, model: TopicModel, data: Dataset, seed: int | None
+) -> None:
     fit = fit_of(model)
     prediction = fit.predict(data)
     scoring.score_prediction(card, prediction, data.labels)
@@ -171,15 +189,23 @@ def _score_topic_labels(card: Scorecard, model: TopicModel, data: Dataset, seed:
         scoring.score_integrated(card, fit, data, prediction, seed)
 
 
-def _base_rate(models: Mapping[str, TopicModel | LinearBaseline], datasets: Mapping[str, Dataset]) -> pd.Series:
+def _base_rate(
+    models: Mapping[str, TopicModel | LinearBaseline], datasets: Mapping[str, Dataset]
+) -> pd.Series:
     """By the first model that kept its training base rate."""
     for name, model in models.items():
-        bases = [model.base_rate_] if isinstance(model, LinearBaseline) else model.fit_.calibrations[:-1]
+        bases = (
+            [model.base_rate_]
+            if isinstance(model, LinearBaseline)
+            else model.fit_.calibrations[:-1]
+        )
         if bases:
             data, head, card = datasets[name], bases[0].head_for(model.schema_.head), Scorecard()
             scores = bases[0].apply(np.zeros((data.n_docs, head.n_outputs)), data.covariates)
             scoring.score_forecast(card, head, data.labels, head.forecast(scores, data.labels))
-            return pd.Series(card.row, name="Covariates alone" if model.schema_.covariates else "Base rate")
+            return pd.Series(
+                card.row, name="Covariates alone" if model.schema_.covariates else "Base rate"
+            )
     return pd.Series(dtype=float)
 
 
@@ -205,11 +231,20 @@ def _warn_of_shared_ids(models: Mapping[str, TopicModel | LinearBaseline], X: Co
 
 
 def _common_head(models: Mapping[str, Any], y: LabelsLike, n_docs: int) -> Head | None:
-    heads: list[Head] = [m.schema_.head for m in models.values() if hasattr(m, "schema_") and m.schema_.has_labels]
+    heads: list[Head] = [
+        m.schema_.head for m in models.values() if hasattr(m, "schema_") and m.schema_.has_labels
+    ]
     if not heads:
-        regressors = [m for m in models.values() if hasattr(m, "__sklearn_tags__") and is_regressor(m)]
+        regressors = [
+            m for m in models.values() if hasattr(m, "__sklearn_tags__") and is_regressor(m)
+        ]
         return TASKS["regression" if regressors else "classification"].learn(y, n_docs)
     # Heads can differ, as an ordinal and a categorical one do, if they describe the same labels.
-    if len({(len(head.coding.names), frozenset(head.coding.classes.tolist())) for head in heads}) > 1:
-        raise ValueError("The models were fitted to different kinds of label, or different classes.")
+    if (
+        len({(len(head.coding.names), frozenset(head.coding.classes.tolist())) for head in heads})
+        > 1
+    ):
+        raise ValueError(
+            "The models were fitted to different kinds of label, or different classes."
+        )
     return heads[0]

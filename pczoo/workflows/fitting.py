@@ -25,14 +25,18 @@ RUNS_A_FIT = 4
 
 def _unfitted(name: str, params: dict[str, Any]) -> TopicModel | LinearBaseline:
     check_choice("Each of models", name, [*ZOO, THEMES, *BASELINES])
-    model = LinearBaseline(features=BASELINES[name]) if name in BASELINES else ZOO.get(name, PCSLDA)()
+    model = (
+        LinearBaseline(features=BASELINES[name]) if name in BASELINES else ZOO.get(name, PCSLDA)()
+    )
     model.set_params(**{key: params[key] for key in params.keys() & model.get_params().keys()})
     if name == THEMES:
         model.set_params(init="lda")
     return model
 
 
-def _fit(model: TopicModel | LinearBaseline, training: Training, memo: Memo) -> TopicModel | LinearBaseline:
+def _fit(
+    model: TopicModel | LinearBaseline, training: Training, memo: Memo
+) -> TopicModel | LinearBaseline:
     model._fit(training, memo)
     return model
 
@@ -70,20 +74,29 @@ def fit_zoo(
     for parameter in params:
         check_choice("Each parameter", parameter, PCSLDA().get_params())
     shared = PCSLDA(**params)
-    if not isinstance(shared.random_state, int):  # one seed, so that all hold out the same documents
+    if not isinstance(
+        shared.random_state, int
+    ):  # one seed, so that all hold out the same documents
         params = params | {"random_state": draw_seed(shared.random_state)}
-    unfitted = {name: _unfitted(name, params) for name in ([models] if isinstance(models, str) else models)}
+    unfitted = {
+        name: _unfitted(name, params) for name in ([models] if isinstance(models, str) else models)
+    }
     topical = [model for model in unfitted.values() if isinstance(model, TopicModel)]
     for model in topical:
         model._check_settings()
-    training, memo = Training.of(X, y, covariates, groups, head_of(shared.task, shared.head)), Memo()
+    training, memo = (
+        Training.of(X, y, covariates, groups, head_of(shared.task, shared.head)),
+        Memo(),
+    )
     sizes = [model._checked_problem(training, memo).hyper for model in topical]
 
     if n_jobs is not None:
         fitted = Parallel(n_jobs)(delayed(_fit)(m, training, memo) for m in unfitted.values())
     else:
         cells = max((hyper.n_topics * hyper.n_words for hyper in sizes), default=1)
-        alone = shared.max_time is not None or shared.n_devices != 1  # budgets and devices are a fit's own
+        alone = (
+            shared.max_time is not None or shared.n_devices != 1
+        )  # budgets and devices are a fit's own
         most = 1 if alone else MAX_THREADED_CELLS // (RUNS_A_FIT * cells)
         fitted = thread_map(lambda model: _fit(model, training, memo), unfitted.values(), most)
     return dict(zip(unfitted, fitted, strict=True))

@@ -70,7 +70,16 @@ class Search:
         return plots.trade_off(self.table, ax=ax)
 
     def __repr__(self) -> str:
-        wanted = [*SETTINGS, "word_nll", "label_nll", "auc", "r2", "concordance", "coherence", "exclusivity"]
+        wanted = [
+            *SETTINGS,
+            "word_nll",
+            "label_nll",
+            "auc",
+            "r2",
+            "concordance",
+            "coherence",
+            "exclusivity",
+        ]
         shown = [name for name in wanted if name in self.table]
         return str(self.table[shown].to_string(index=False, float_format="{:.4g}".format))
 
@@ -127,7 +136,9 @@ def search(
     directions = criteria(head) | {"coherence": True, "exclusivity": True}
     check_choice("score", score, directions)
     seeds = check_random_state(model.random_state).randint(LARGEST_SEED, size=n_restarts).tolist()
-    sizes = [model.n_topics] if n_topics is None else np.atleast_1d(np.array(n_topics, object)).tolist()
+    sizes = (
+        [model.n_topics] if n_topics is None else np.atleast_1d(np.array(n_topics, object)).tolist()
+    )
     if not sizes:
         raise ValueError("n_topics is empty. List the numbers of topics to try.")
 
@@ -179,7 +190,9 @@ def _splits(cv: Any, training: Training, seed: int) -> list[Fold]:
     if np.ndim(cv) == 0 and not hasattr(cv, "split") and not hasattr(cv, "__iter__"):
         check_number("cv (unless it is a splitter)", cv, 2, whole=True)
         if cv > groups.max() + 1:
-            raise ValueError(f"cv is {cv}, but there are only {groups.max() + 1} groups to deal out.")
+            raise ValueError(
+                f"cv is {cv}, but there are only {groups.max() + 1} groups to deal out."
+            )
         return cross_folds(labels, groups, int(cv), seed)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The groups parameter is ignored")
@@ -219,7 +232,9 @@ def _validate(
     score: str,
     *place: int,
 ) -> list[dict[str, Any]]:
-    kept = training._replace(data=training.data.take(split.kept), groups=training.groups[split.kept])
+    kept = training._replace(
+        data=training.data.take(split.kept), groups=training.groups[split.kept]
+    )
     held = training.data.take(split.held)
     step = 1 if score == "word_nll" else -(-held.n_docs // WORD_SAMPLE)
     rows = []

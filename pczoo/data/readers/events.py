@@ -8,7 +8,7 @@ from pczoo.arguments import examples
 from pczoo.data.corpus import Corpus
 from pczoo.data.readers.columns import is_row_number
 from pczoo.data.readers.grid import name_key
-from pczoo.data.readers.labels import LabelStyle
+from pczoo.data.readers.labels import Beside
 from pczoo.data.readers.outcomes import join_outcomes, required_ids
 from pczoo.data.readers.table import UTF8, Names, Source, Table, is_unnamed, listed, read_table
 
@@ -60,6 +60,7 @@ def read_events(
     count: str | None = None,
     descriptions: Source | None = None,
     keep: Names = None,
+    covariates: Names = None,
     min_docs: int = 1,
     min_tokens: float = 0,
     labels_as_typed: bool = False,
@@ -73,7 +74,7 @@ def read_events(
     source : path or DataFrame
         A row for each event.
     outcomes : path or DataFrame, optional
-        A row for each id, with the columns `labels` and `keep`.
+        A row for each id, with the columns `labels`, `keep` and `covariates`.
     id : str, optional
         By default the first column that both tables have, other than a row number.
     code : str
@@ -83,7 +84,7 @@ def read_events(
         "freq". With "", or if there is none, each row counts once.
     descriptions : path or DataFrame, optional
         A table of codes and what they mean.
-    labels, keep, min_docs, min_tokens, labels_as_typed, encoding, decimal
+    labels, keep, covariates, min_docs, min_tokens, labels_as_typed, encoding, decimal
         As in `read_texts`.
 
     Returns
@@ -91,12 +92,13 @@ def read_events(
     Corpus
         Printing it says which columns were used, and which ids were unmatched.
     """
-    if outcomes is None and (listed(labels) or listed(keep)):
+    beside = Beside.of(labels, keep, covariates, decimal, labels_as_typed)
+    if outcomes is None and beside.names:
         raise ValueError("The labels of events come from a table of outcomes. Pass outcomes=.")
     named = [code, *listed(id), *listed(count or None)]
     events, known = read_table(source, named, encoding), None
     if outcomes is not None:
-        known = read_table(outcomes, [*listed(id), *listed(labels), *listed(keep)], encoding)
+        known = read_table(outcomes, [*listed(id), *beside.names], encoding)
 
     def unclaimed(names: list[str]) -> list[str]:
         taken = {events.position(name) for name in names}
@@ -130,6 +132,5 @@ def read_events(
         id_column=id,
     )
     if known is not None:
-        style = LabelStyle(decimal, labels_as_typed)
-        corpus = join_outcomes(corpus, known, id, labels, keep, style)
+        corpus = join_outcomes(corpus, known, id, beside)
     return corpus.filter(min_docs, min_tokens)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, vstack
 
+from pczoo.arguments import check_choice
 from pczoo.data.corpus import Corpus
 from pczoo.data.readers.table import UTF8, Names, listed
 from pczoo.data.validation import as_counts
-from pczoo.arguments import check_choice
 
 SPLITS = ("train", "valid", "test")
 

@@ -1,6 +1,6 @@
-"""Labels, as people type them."""
+"""Labels and covariates, as people type them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from pczoo.arguments import examples
 from pczoo.arrays import Objects
+from pczoo.data.readers.grid import name_key
 from pczoo.data.readers.table import Names, Table, listed
 
 DASHES = {"-", "–", "—"}
@@ -19,11 +20,42 @@ CODE = r"0\d.*|\d{16,}"
 AS_TYPED = "To keep them, pass labels_as_typed=True."
 
 
-class LabelStyle(NamedTuple):
-    """The readers' settings that bear on labels."""
+class Beside(NamedTuple):
+    """The columns that are wanted beside the counts, and how to read them."""
 
+    labels: list[str]
+    keep: list[str]
+    covariates: list[str]
     decimal: str | None
     as_typed: bool
+
+    @classmethod
+    def of(
+        cls, labels: Names, keep: Names, covariates: Names, decimal: str | None, as_typed: bool
+    ) -> "Beside":
+        """From a reader's arguments."""
+        beside = cls(listed(labels), listed(keep), listed(covariates), decimal, as_typed)
+        if both := set(map(name_key, beside.labels)) & set(map(name_key, beside.covariates)):
+            raise ValueError(f"{examples(both)} cannot be both a label and a covariate.")
+        return beside
+
+    @property
+    def names(self) -> list[str]:
+        """All the columns."""
+        return [*self.labels, *self.keep, *self.covariates]
+
+    def read(self, table: Table) -> dict[str, Any]:
+        """A corpus's `labels`, `metadata` and `covariates`. Values are classes or numbers."""
+        in_matrix, plain = len(self.labels) > 1, self._replace(as_typed=False)
+        labels = {name: _values(table, name, self, in_matrix) for name in self.labels}
+        covariates = {name: _values(table, name, plain, False) for name in self.covariates}
+        return {
+            "labels": pd.DataFrame(labels, dtype=object) if labels else None,
+            "metadata": table.frame(self.keep),
+            "covariates": pd.DataFrame(covariates, dtype=object).infer_objects()
+            if covariates
+            else None,
+        }
 
 
 def _merge_spellings(cells: pd.Series, keys: pd.Series) -> pd.Series:
@@ -33,17 +65,18 @@ def _merge_spellings(cells: pd.Series, keys: pd.Series) -> pd.Series:
     return keys.map(cells.groupby(keys).agg(lambda spellings: spellings.mode().iloc[0]))
 
 
-def _label(table: Table, name: str, style: LabelStyle, in_matrix: bool) -> Objects:
+def _values(table: Table, name: str, style: Beside, in_matrix: bool) -> Objects:
     cells = pd.Series(table.codes(name) if style.as_typed else table[name], dtype=object)
     if style.as_typed:
         return np.where(cells == "", None, cells)
     keys = cells.map(
         {cell: " ".join(normalize("NFKC", cell).casefold().split()) for cell in set(cells)}
     )
+    hint = f" {AS_TYPED}" if name in style.labels else ""
     has_plus = any(key and not key.strip("+") for key in set(keys))
     blank = keys.isin(BLANKS - DASHES if has_plus else BLANKS).to_numpy()
     if marks := sorted(set(cells[blank]) - {""}):
-        table.notes.append(f"In {name!r}, read {examples(marks)} as no label. {AS_TYPED}")
+        table.notes.append(f"In {name!r}, read {examples(marks)} as blank.{hint}")
     cells, keys = cells[~blank], keys[~blank]
     values = table.numbers(cells.to_numpy(), style.decimal)
     if set(keys) <= set(TRUTH):
@@ -57,14 +90,7 @@ def _label(table: Table, name: str, style: LabelStyle, in_matrix: bool) -> Objec
             found = pd.Series(values.astype(np.int64) if whole else values, cells.index)
         if found.nunique() < cells.nunique():
             merged = cells[cells.groupby(found).transform("nunique") > 1].unique()
-            table.notes.append(f"In {name!r}, merged the spellings {examples(merged)}. {AS_TYPED}")
+            table.notes.append(f"In {name!r}, merged the spellings {examples(merged)}.{hint}")
     labels = np.full(len(blank), None, dtype=object)
     labels[~blank] = found.tolist()
     return labels
-
-
-def labels_in(table: Table, names: Names, style: LabelStyle) -> pd.DataFrame | None:
-    """These columns as classes or numbers, with None for blanks."""
-    names = listed(names)
-    columns = {name: _label(table, name, style, len(names) > 1) for name in names}
-    return pd.DataFrame(columns, dtype=object) if names else None

@@ -1,16 +1,17 @@
 """A table of outcomes, joined by id to counts that came from another."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, vstack
 
 from pczoo.arguments import examples
-from pczoo.arrays import Objects
+from pczoo.arrays import Indices, Objects
 from pczoo.data.corpus import Corpus
-from pczoo.data.readers.labels import LabelStyle, labels_in
-from pczoo.data.readers.table import Names, Table, listed
+from pczoo.data.readers.labels import Beside
+from pczoo.data.readers.table import Table
 
 
 def required_ids(table: Table, name: str) -> Objects:
@@ -20,34 +21,33 @@ def required_ids(table: Table, name: str) -> Objects:
     return ids
 
 
-def _one_row_an_id(
-    table: Table, id: str, labels: Names, keep: Names, style: LabelStyle
-) -> pd.DataFrame:
-    """The outcomes by id, with column groups "labels" and "keep"."""
-    found = labels_in(table, labels, style)
-    parts = {"labels": pd.DataFrame() if found is None else found, "keep": table.frame(keep)}
-    ids = pd.Index(required_ids(table, id), dtype=object)
-    outcomes = pd.concat(parts, axis=1).reindex(range(len(ids))).set_axis(ids)
-    distinct = outcomes[~pd.DataFrame(np.column_stack([ids, outcomes])).duplicated().to_numpy()]
-    if len(clashing := distinct.index[distinct.index.duplicated()].unique()):
+def _first_rows(table: Table, ids: pd.Index, found: dict[str, Any]) -> Indices:
+    """The first row of each id. Any others must agree with it."""
+    frames = [frame for frame in found.values() if frame is not None]
+    rows = np.flatnonzero(~ids.duplicated())
+    if len(rows) == len(ids):
+        return rows
+    distinct = ids[
+        ~pd.concat([pd.Series(ids), *frames], axis=1, ignore_index=True).duplicated().to_numpy()
+    ]
+    if len(clashing := distinct[distinct.duplicated()].unique()):
         raise ValueError(
             f"{table.name} repeats {len(clashing):,} ids with different outcomes: "
             f"{examples(clashing)}. Keep one row for each."
         )
-    if len(repeated := ids[ids.duplicated()].unique()):
-        table.notes.append(
-            f"{len(repeated):,} ids are repeated in the outcomes, with equal values, and count "
-            f"once: {examples(repeated)}."
-        )
-    return distinct
+    repeated = ids[ids.duplicated()].unique()
+    table.notes.append(
+        f"{len(repeated):,} ids are repeated in the outcomes, with equal values, and count "
+        f"once: {examples(repeated)}."
+    )
+    return rows
 
 
-def join_outcomes(
-    corpus: Corpus, table: Table, id: str, labels: Names, keep: Names, style: LabelStyle
-) -> Corpus:
+def join_outcomes(corpus: Corpus, table: Table, id: str, beside: Beside) -> Corpus:
     """A document for every id on either side, those with outcomes first."""
-    outcomes = _one_row_an_id(table, id, labels, keep, style)
-    seen, known = pd.Index(corpus.ids, dtype=object), outcomes.index
+    ids, found = pd.Index(required_ids(table, id), dtype=object), beside.read(table)
+    rows = _first_rows(table, ids, found)
+    seen, known = pd.Index(corpus.ids, dtype=object), ids[rows]
     if seen.has_duplicates:
         raise ValueError(f"The ids {examples(seen[seen.duplicated()])} have several documents.")
     unlabelled, silent = seen.difference(known, sort=False), known.difference(seen, sort=False)
@@ -64,14 +64,17 @@ def join_outcomes(
             table.notes.append(f"{len(ids):,} unmatched ids have {fate}: {examples(ids)}.")
 
     everyone = known.append(unlabelled)
-    outcomes = outcomes.reindex(everyone).reset_index(drop=True)
+    for name, frame in found.items():
+        if frame is not None and frame.shape[1]:
+            found[name] = frame.iloc[rows].reset_index(drop=True).reindex(range(len(everyone)))
     # An id that is not found gets position −1, which is the empty row.
     with_empty = vstack([corpus.counts, csr_array((1, len(corpus.vocabulary)))], format="csr")
     return replace(
         corpus,
         counts=csr_array(with_empty[seen.get_indexer(everyone)]),
         ids=everyone.to_numpy(),
-        labels=outcomes["labels"] if listed(labels) else None,
-        metadata=outcomes["keep"].fillna("") if listed(keep) else pd.DataFrame(),
+        labels=found["labels"],
+        metadata=found["metadata"].fillna(""),
+        covariates=found["covariates"],
         notes=(*corpus.notes, *table.notes),
     )

@@ -9,7 +9,7 @@ import pandas as pd
 from pczoo.arrays import Objects
 from pczoo.data.corpus import Corpus
 from pczoo.data.readers.formats import UNCALCULATED
-from pczoo.data.readers.labels import LabelStyle, labels_in
+from pczoo.data.readers.labels import Beside
 from pczoo.data.readers.table import (
     SPREADSHEET_ERRORS,
     UTF8,
@@ -47,6 +47,7 @@ def read_texts(
     *,
     id: str | None = None,
     keep: Names = None,
+    covariates: Names = None,
     stop_words: str | Iterable[str] | None = "english",
     ngram_range: tuple[int, int] = (1, 1),
     lowercase: bool = True,
@@ -72,6 +73,8 @@ def read_texts(
         By default a column called "id", or else the document's number.
     keep : str or list of str, optional
         Columns to keep in the corpus's `metadata`, for splitting and grouping.
+    covariates : str or list of str, optional
+        Columns of numbers or categories, for a model's head to take beside the topics.
     stop_words : "english", list of str, or None
         Words to leave out, in any case. "english" has function words only, and no negation.
     ngram_range : (int, int)
@@ -117,16 +120,25 @@ def read_texts(
         "tokenizer": tokenizer,
     }
     rules = TextRules.from_settings(settings)
-    table = read_table(source, [text, *listed(labels), *listed(id), *listed(keep)], encoding)
+    beside = Beside.of(labels, keep, covariates, decimal, labels_as_typed)
+    table = read_table(source, [text, *listed(id), *beside.names], encoding)
     texts = _texts(table, text)
-    found = labels_in(table, labels, LabelStyle(decimal, labels_as_typed))
     id_column = "id" if id is None and table.has("id") else id
-    ids, metadata = table.ids(id_column), table.frame(keep)
+    ids, found = table.ids(id_column), beside.read(table)
     counts, words, removed = rules.count(texts)
     if removed:
         table.notes.append(_removal_note(removed))
     if empty := (np.diff(counts.indptr) == 0).sum():
         table.notes.append(f"{empty:,} documents have no words in {text!r}, and are kept.")
     notes = tuple(table.notes)
-    corpus = Corpus(counts, words, ids, found, metadata, {}, settings, notes, texts, None, id_column)
+    corpus = Corpus(
+        counts,
+        words,
+        ids,
+        settings=settings,
+        notes=notes,
+        texts=texts,
+        id_column=id_column,
+        **found,
+    )
     return corpus.filter(min_docs, min_tokens) if len(words) else corpus

@@ -14,7 +14,7 @@ from pczoo.arrays import Matrix
 from pczoo.data.corpus import Corpus
 from pczoo.data.readers.columns import ID_WORDS, doubtful_columns, named_like, row_totals
 from pczoo.data.readers.grid import name_key
-from pczoo.data.readers.labels import LabelStyle, labels_in
+from pczoo.data.readers.labels import Beside
 from pczoo.data.readers.numbers import is_number
 from pczoo.data.readers.outcomes import join_outcomes
 from pczoo.data.readers.table import (
@@ -65,7 +65,9 @@ def _turned(table: Table, ignore: list[str]) -> tuple[Table, dict[str, str]]:
     remarks = sorted(set(others) - set(samples))
     values = np.nan_to_num(table.numbers(table.cells[:, samples], "."))
     samples = list(compress(samples, ~row_totals([table.header[j] for j in samples], values)))
-    table.notes.append(f"Read the columns as documents, and the rows of {table.header[0]!r} as words.")
+    table.notes.append(
+        f"Read the columns as documents, and the rows of {table.header[0]!r} as words."
+    )
     if left := [table.header[j] for j in others if j not in samples]:
         table.notes.append(f"Not documents: the columns {examples(left)}.")
     cells = np.column_stack([np.array(table.header, object)[samples], table.cells[:, samples].T])
@@ -164,6 +166,7 @@ def read_counts(
     *,
     id: str | None = None,
     keep: Names = None,
+    covariates: Names = None,
     ignore: Names = None,
     also_count: Names = None,
     words: Iterable[str] | Mapping[str, int] | None = None,
@@ -195,8 +198,8 @@ def read_counts(
         Where the documents are. "auto" takes the columns if the rows are named as taxa or genes
         are, or the columns as single cells are.
     outcomes : path or DataFrame, optional
-        A second table with a row for each id, which then has the columns `labels` and `keep`.
-    labels, keep, min_docs, min_tokens, labels_as_typed, encoding, decimal
+        A second table with a row for each id, which then has `labels`, `keep` and `covariates`.
+    labels, keep, covariates, min_docs, min_tokens, labels_as_typed, encoding, decimal
         As in `read_texts`.
 
     Returns
@@ -206,15 +209,16 @@ def read_counts(
     """
     check_choice("documents", documents, ("auto", "rows", "columns"))
     vocabulary = [] if words is None else list(map(str, as_names(words, "words")))
-    beside = [*listed(labels), *listed(keep)]
-    named = [*(beside if outcomes is None else []), *listed(id), *listed(ignore)]
+    beside = Beside.of(labels, keep, covariates, decimal, labels_as_typed)
+    here = beside.names if outcomes is None else []
+    named = [*here, *listed(id), *listed(ignore)]
     table, descriptions, id_column = read_table(source, [*named, *vocabulary], encoding), {}, id
     if documents == "auto":
-        in_header = any(map(table.has, [*(beside if outcomes is None else []), *vocabulary[:1]]))
+        in_header = any(map(table.has, [*here, *vocabulary[:1]]))
         documents = "columns" if not in_header and _documents_are_columns(table) else "rows"
     if documents == "columns":
         table, descriptions = _turned(table, listed(ignore))
-        id_column, named = "", beside if outcomes is None else []
+        id_column, named = "", here
         if missing := [name for name in named if not table.has(name)]:
             raise ValueError(
                 f"{table.name} has its documents in columns, and no row {missing[0]!r}. Pass the "
@@ -242,21 +246,19 @@ def read_counts(
     if empty := np.isnan(values).sum():
         table.notes.append(f"Read {empty:,} empty cells as zero.")
 
-    style = LabelStyle(decimal, labels_as_typed)
     corpus = Corpus(
         csr_array(np.nan_to_num(values, copy=False)),
         np.array(vocabulary, dtype=object),
         table.ids(id_column),
-        labels_in(table, labels, style) if outcomes is None else None,
-        table.frame(keep if outcomes is None else None),
-        descriptions,
-        settings={"kind": "counts", "id": id},
+        **(beside.read(table) if outcomes is None else {}),
+        descriptions=descriptions,
+        settings={"kind": "counts", "id": id, "documents": documents, "not_words": named},
         id_column=None if id_column is None or is_unnamed(id_column) else id_column,
     )
     corpus = replace(corpus, notes=tuple(table.notes))
     if outcomes is not None:
-        known = read_table(outcomes, beside, encoding)
+        known = read_table(outcomes, beside.names, encoding)
         column = _outcome_ids(known, corpus.ids)
         known.notes.append(f"The outcomes are joined on their column {column!r}.")
-        corpus = join_outcomes(corpus, known, column, labels, keep, style)
+        corpus = join_outcomes(corpus, known, column, beside)
     return corpus.filter(min_docs, min_tokens)

@@ -1,0 +1,33 @@
+"""`pczoo topics`: write the topic browser of a saved model."""
+
+from argparse import Namespace
+
+from pczoo.cli.messages import say
+from pczoo.cli.new_documents import new_corpus
+from pczoo.cli.outputs import check_output
+from pczoo.estimator.loading import load
+from pczoo.report.browser import browse
+
+
+def run(options: Namespace) -> None:
+    """Run the command."""
+    model, corpus = load(options.model), None
+    labels = options.label
+    if options.new_documents and not labels:
+        labels = list(model.head_.coding.names)
+    if options.data is not None:
+        corpus, _ = new_corpus(options, model, labels, options.group)
+        say(corpus)
+    elif labels or options.documents:
+        raise ValueError("Outcomes and documents come from data. Name its file after the model's.")
+    check_output(options.out, options)
+    title = f"Topics of {options.model.name}"
+    browse(
+        model,
+        corpus,
+        options.out,
+        new_documents=options.new_documents,
+        documents=options.documents,
+        title=title,
+    )
+    say(f"Wrote {options.out}")

@@ -1,0 +1,47 @@
+"""How words and topics are shown. A topic's number is its row in ``components_``, everywhere."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from pczoo.arrays import Objects
+from pczoo.data.inputs import word_names
+from pczoo.data.validation import as_names
+from pczoo.estimator.model import TopicModel
+from pczoo.learned.fit import fit_of
+
+Vocabulary: TypeAlias = Iterable[str] | Mapping[str, int] | None
+
+
+def shown_words(model: TopicModel, vocabulary: Vocabulary = None, X: object = None) -> Objects:
+    """Each word, with its description if it is a code that has one."""
+    n_words = fit_of(model).hyper.n_words
+    words = model.vocabulary_ if vocabulary is None else as_names(vocabulary, "vocabulary")
+    if words is None and (words := word_names(X)) is None:
+        words = np.array([f"word_{w}" for w in range(n_words)], dtype=object)
+    if len(words) != n_words:
+        raise ValueError(f"vocabulary has {len(words)} words, but the model {n_words}.")
+    known = model.descriptions_
+    return np.array([f"{w} ({known[w]})" if w in known else str(w) for w in words], dtype=object)
+
+
+def joined(model: TopicModel, words: Objects) -> str:
+    """A list of words as one text."""
+    return ("; " if model.descriptions_ else ", ").join(words)
+
+
+def marked(model: TopicModel, table: pd.DataFrame) -> pd.DataFrame:
+    """A table with a column or index ``topic``, and now each topic's `kind` and any `name`."""
+    topics = table["topic"] if "topic" in table else table.index.get_level_values("topic")
+    kinds = np.where(model.record_.planted, "planted", "theme")
+    table = table.assign(kind=kinds[topics])
+    if any(model.topic_names_):
+        table.insert(int("topic" in table), "name", np.array(model.topic_names_, object)[topics])
+    return table
+
+
+def by_topic(model: TopicModel, columns: dict[str, Any]) -> pd.DataFrame:
+    """A marked table with a row for each topic."""
+    return marked(model, pd.DataFrame(columns).rename_axis("topic"))

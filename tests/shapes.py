@@ -1,0 +1,28 @@
+"""The type checker that enforces the jaxtyping shapes."""
+
+from functools import wraps
+from inspect import signature
+
+from jaxtyping import AbstractArray
+
+
+def _is_shape(hint):
+    options = getattr(hint, "__args__", (hint,))
+    return any(isinstance(kind, type) and issubclass(kind, AbstractArray) for kind in options)
+
+
+def checked(function):
+    """Check the arguments and the result that have shapes. mypy sees to the other annotations."""
+    shapes = {name: hint for name, hint in function.__annotations__.items() if _is_shape(hint)}
+    parameters = signature(function)
+
+    @wraps(function)
+    def wrapper(*arguments, **keywords):
+        values = parameters.bind(*arguments, **keywords).arguments
+        values["return"] = function(*arguments, **keywords)
+        for name in (name for name in shapes if name in values):
+            if not isinstance(values[name], shapes[name]):
+                raise TypeError(f"{name} of {function.__qualname__} is not {shapes[name]}")
+        return values["return"]
+
+    return wrapper if shapes else function

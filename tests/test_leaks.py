@@ -1,0 +1,129 @@
+"""Groups, duplicates and supervised starts must not make a model look, or act, surer than it is."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from reference import quiet
+from scipy.sparse import csr_array
+from sklearn.metrics import log_loss
+from sklearn.model_selection import KFold
+
+import pczoo
+from pczoo.data.groups import find_groups
+from pczoo.data.splitting import cross_folds, hold_out, tuning_folds
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+CHANCE = np.log(2)
+
+
+def visits(n_patients, n_visits, seed):
+    """Each patient has words of their own, and a label that is a coin flip."""
+    rng = np.random.default_rng(seed)
+    patients = np.repeat(np.arange(n_patients), n_visits)
+    counts = rng.multinomial(40, rng.dirichlet(np.full(200, 0.1), n_patients)[patients])
+    return counts, rng.permutation(np.arange(n_patients) % 2)[patients], patients
+
+
+def loss_on_new(model):
+    counts, y, _ = visits(2000, 1, seed=9)
+    return log_loss(y, model.predict_proba(counts))
+
+
+@given(st.lists(st.integers(0, 12), min_size=8, max_size=80), st.integers(0, 99))
+def test_no_split_parts_a_group(groups, seed):
+    groups = np.array([*groups, 20, 21, 22])
+    labels = np.where(groups % 5, groups % 2, np.nan)[:, None]
+    tested = hold_out(labels, groups, 0.3, seed)
+    folds = cross_folds(labels, groups, 3, seed)
+    assert sorted(np.concatenate([held for _, held in folds])) == list(range(len(groups)))
+    if len(set(groups[groups % 5 > 0])) > 1:
+        folds += tuning_folds(labels, groups, seed)
+    for kept, held in [*folds, (~tested, tested)]:
+        assert set(groups[kept]).isdisjoint(groups[held])
+        assert len(groups[held])
+
+
+def test_groups_come_from_the_user_or_ids_or_copies():
+    counts = csr_array([[1, 2], [1, 2], [3, 0], [0, 0], [0, 0], [5, 5]] + [[0, 1]] * 30)
+    assert find_groups(counts).tolist()[:8] == [0, 0, 1, 2, 3, 4, 5, 6]
+    ids = np.array(["a", "b", "c", "", "", "c", *map(str, range(30))], dtype=object)
+    assert find_groups(counts, ids).tolist()[:6] == [0, 0, 1, 2, 3, 1]
+    assert find_groups(counts, ids, ["x", None, "x", None] + ["y"] * 32).tolist()[:5] == [
+        0,
+        1,
+        0,
+        2,
+        3,
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["PC-sLDA", "LDA", "MedLDA", "Linear (TF-IDF)"])
+def test_repeated_patients_and_copies_leave_new_ones_at_chance(name):
+    def fit(*data, **more):
+        return pczoo.fit_zoo(
+            *data, models=[name], n_topics=4, random_state=0, verbose=False, **more
+        )[name]
+
+    counts, y, patients = visits(60, 5, seed=0)
+    names = np.array([f"w{j}" for j in range(200)], dtype=object)
+    with_ids = pczoo.Corpus(
+        csr_array(counts), names, patients.astype(str).astype(object), pd.DataFrame(y)
+    )
+    copied = np.repeat(counts[::5], 5, axis=0)
+    for model in fit(counts, y, groups=patients), fit(with_ids), fit(copied, y):
+        assert loss_on_new(model) < CHANCE + 0.05
+
+
+@pytest.mark.slow
+def test_a_start_that_has_seen_the_labels_gives_honest_probabilities():
+    counts, y, _ = visits(300, 1, seed=0)
+    first = quiet(init="contrast", early_stopping=False, max_epochs=20).fit(counts, y)
+    assert loss_on_new(first) > 1
+    for second in (
+        quiet(init=first),
+        quiet(init=first.components_),
+        quiet(pczoo.LDA, init=first, max_epochs=0),
+    ):
+        with pytest.warns(UserWarning, match="suspiciously well"):
+            assert loss_on_new(second.fit(counts, y)) < CHANCE + 0.05
+
+
+@pytest.mark.slow
+def test_a_start_from_other_documents_keeps_its_confidence(zoo):
+    X, y = pczoo.datasets.toy_bars(100, random_state=5)
+    assert log_loss(y, quiet(init=zoo["PC-sLDA"]).fit(X, y).predict_proba(X)) < 0.05
+
+
+def test_a_users_split_with_ids_on_both_sides_is_reported(reviews):
+    table = reviews.assign(id=reviews.index // 2, part=["train", "test"] * 80)
+    corpus = pczoo.read_texts(table, "body", "liked", keep="part")
+    with pytest.warns(UserWarning, match="80 ids are on both sides"):
+        train, test = corpus.split(column="part")
+    assert test.public_notes == ["80 ids are on both sides of the split."]
+    with pytest.warns(UserWarning, match="80 ids or groups are in both"):
+        pczoo.compare({"linear": pczoo.LinearBaseline().fit(train)}, test)
+    with pytest.warns(UserWarning, match="groups of documents on both sides"):
+        pczoo.search(
+            quiet(pczoo.LDA, max_epochs=0),
+            corpus,
+            cv=KFold(2, shuffle=True, random_state=0),
+            method="laplace",
+        )
+
+
+def test_copies_do_not_narrow_an_interval():
+    counts, y, _ = visits(200, 1, seed=0)
+    models = {
+        name: pczoo.LinearBaseline(features=name).fit(counts[:100], counts[:100, j] > 0)
+        for j, name in enumerate(["counts", "tfidf"])
+    }
+    once, often = (
+        pczoo.compare(models, np.repeat(counts, n, 0), np.repeat(y, n))
+        .differences.loc["auc", "low"]
+        .min()
+        for n in (1, 4)
+    )
+    assert often == pytest.approx(once, rel=0.01)
