@@ -27,10 +27,10 @@ def main() -> None:
             "PC-sLDA": pczoo.PCSLDA(n_topics=n_topics, random_state=0, verbose=False).fit(train),
             "Linear (TF-IDF)": linear,
         }
-        results[n_topics] = pczoo.compare(models, test, n_samples=64)
+        results[n_topics] = pczoo.compare(models, test, n_samples=64, integrated=False)
         corpora.show(f"K={n_topics}", results[n_topics].table[["auc", "word_nll"]])
     for topic, row in pczoo.topic_table(model, n_words=4).nlargest(3, "effect[died]").iterrows():
-        print(f"Topic {topic}, effect on death {row['effect[died]']:+.1f}: {row['anchor_words']}")
+        print(f"Topic {topic}, effect on death {row['effect[died]']:+.3f}: {row['anchor_words']}")
     if options.figure:
         plots.against_topics(results).savefig(options.figure, dpi=110)
 

@@ -1,7 +1,7 @@
 """The benchmark corpora, from a folder that holds them. docs/benchmarks.md says what they are."""
 
 from argparse import ArgumentParser
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -92,13 +92,15 @@ def reuters(data: Path) -> tuple[Corpus, Corpus]:
     return corpus.split(column="split", min_docs=5)
 
 
-def hospital(data: Path) -> tuple[Corpus, Corpus]:
+def hospital(data: Path, covariates: list[str] | None = None) -> tuple[Corpus, Corpus]:
     """Every third training stay, over the codes in 20 or more of those, and the test stays."""
     events, outcomes, codes = (
         data / "hospital_stays" / f"{name}.csv.gz" for name in ("events", "outcomes", "codes")
     )
     labels = HOSPITAL_LABELS.split()
-    corpus = pczoo.read_events(events, outcomes, labels, descriptions=codes, keep="split")
+    corpus = pczoo.read_events(
+        events, outcomes, labels, descriptions=codes, keep="split", covariates=covariates
+    )
     split = corpus.metadata["split"].to_numpy()
     train = corpus.take(np.flatnonzero(split == "train")[::3]).filter(min_docs=20)
     return train, corpus.take(split == "test").with_vocabulary(train.vocabulary)
@@ -141,3 +143,12 @@ def few_labels(train: Corpus, share: float, seed: int) -> Corpus:
 def show(title: str, table: pd.DataFrame) -> None:
     """Print a table as soon as it is ready."""
     print(f"\n{title}\n{table.to_string(float_format='{:.3f}'.format, na_rep='')}", flush=True)
+
+
+def run_parts(description: str | None, parts: Mapping[str, Callable[[Path, int], None]]) -> None:
+    """Run the parts of a benchmark that the command line asks for, or all."""
+    options = parser(description)
+    options.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
+    asked = options.parse_args()
+    for name in asked.parts:
+        parts[name](asked.data, asked.seeds)

@@ -13,19 +13,35 @@ from benchmarks import corpora
 from benchmarks.truth import block_corpus
 
 METHODS = ["auto", "annealed", "importance", "elbo", "laplace", "plugin"]
+N_EXACT = 40
 
 
 def against_exact() -> None:
-    """`auto` on the block construction, 40 documents in each setting."""
+    """The samplers on the block construction, without the documents that they flag."""
     rows = []
-    for n_topics, alpha, length in product([3, 24, 99], [0.1, 1.0], [8, 100, 900]):
-        topic_word, counts, exact = block_corpus(n_topics, alpha, length, 40)
-        score = pczoo.heldout_likelihood(topic_word, counts, alpha)
-        error = score.log_prob - exact
-        covered = np.mean(abs(error) <= 3 * score.mcse + 0.01)
-        rows.append((n_topics, alpha, length, 1000 * error.sum() / counts.sum(), covered))
-    columns = ["K", "alpha", "tokens", "millinats_a_token", "within_3_mcse"]
-    corpora.show("auto against exact values", pd.DataFrame(rows, columns=columns))
+    settings = product(
+        ["sequential", "annealed", "importance"], [3, 24, 99], [0.1, 1.0], [8, 100, 900]
+    )
+    for method, n_topics, alpha, length in settings:
+        topic_word, counts, exact = block_corpus(n_topics, alpha, length, N_EXACT)
+        score = pczoo.heldout_likelihood(topic_word, counts, alpha, method)
+        kept = ~score.unreliable
+        error, stated = (score.log_prob - exact)[kept], np.linalg.norm(score.mcse[kept])
+        figures = (
+            1000 * error.sum() / max(counts[kept].sum(), 1),
+            np.linalg.norm(error) / (stated or np.nan),
+        )
+        rows.append((method, n_topics, alpha, length, 1 - kept.mean(), *figures))
+    columns = [
+        "method",
+        "K",
+        "alpha",
+        "tokens",
+        "flagged",
+        "millinats_a_token",
+        "actual_over_stated",
+    ]
+    corpora.show("Against exact values", pd.DataFrame(rows, columns=columns))
 
 
 def on_reviews(data: Path) -> None:

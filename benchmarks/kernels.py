@@ -11,8 +11,10 @@ from threadpoolctl import threadpool_limits
 
 import pczoo
 from benchmarks import corpora
-from pczoo.fitting.starts import make_start
-from pczoo.labels import Target
+from pczoo.fitting.memo import Memo
+from pczoo.fitting.starts import make_start, starting_topics
+from pczoo.learned.schema import Training
+from pczoo.models import Bernoulli
 
 PASSES = 28
 """Multiply-adds for each non-zero and topic in a step: about 23 in the solver, 5 around it."""
@@ -31,9 +33,9 @@ def seconds(function: Callable[[], Any], repeats: int = 5) -> float:
 
 def epoch_seconds(model: pczoo.TopicModel, counts: csr_array, y: Any, repeats: int = 9) -> float:
     """The time of one pass of the trainer over all the documents."""
-    target = Target.learn(y, counts.shape[0], "classification")
-    problem = model._problem(counts, target, y, None, time.monotonic())
-    return seconds(problem.run(*make_start(problem, problem.starts[-1])).epoch, repeats)
+    problem = model._problem(Training.of(counts, y, None, None, Bernoulli()), Memo())
+    start = make_start(problem, starting_topics(problem, problem.starts[-1]))
+    return seconds(problem.run(start).epoch, repeats)
 
 
 def main() -> None:

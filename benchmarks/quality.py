@@ -1,4 +1,4 @@
-"""Default PC-sLDA against LDA with a linear head and against tuned linear models, on test data."""
+"""What the defaults predict and how they explain words, on test data and beside their peers."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,117 +8,158 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize_scalar
-from sklearn.model_selection import StratifiedShuffleSplit
+from scipy.sparse import csr_array
 
 import pczoo
 from benchmarks import corpora
+from benchmarks.corpora import TASKS, Task, show
 from pczoo import Corpus
 
-MODELS = ["PC-sLDA", "LDA", "Linear (counts)", "Linear (TF-IDF)"]
-WORD_SAMPLE = 1000
-"""The word likelihood is measured on at most this many test documents, evenly spaced."""
-
-Task = tuple[Callable[[Path], tuple[Corpus, Corpus]], str, dict[str, Any]]
-movies = partial(corpora.folder, name="movie_reviews")
-TASKS: dict[str, Task] = {
-    "movies": (movies, "auc", {}),
-    "rating": (corpora.ratings, "r2", {"task": "regression"}),
-    "newsgroups": (partial(corpora.folder, name="newsgroups"), "accuracy", {"n_topics": 50}),
-    "reuters": (corpora.reuters, "f1", {}),
-    "hospital": (corpora.hospital, "auc", {}),
-    "few-labels": (movies, "auc", {"n_topics": 100}),
-    "300-reviews": (movies, "auc", {}),
+MODELS = ["PC-sLDA", "LDA", "Linear (TF-IDF)"]
+SMALL = {
+    "few-labels": Task(corpora.movies, "auc", {"n_topics": 100}),
+    "300-reviews": Task(corpora.movies, "auc", {}),
 }
+WORD_SAMPLE = 100_000
+"""The word likelihood is measured on evenly spaced test documents, with about this many tokens."""
+GIBBS = ("movies", "hospital", "snippets")
+
+
+def label_scores(models: dict[str, Any], *test: Any) -> pd.DataFrame:
+    """The table of a comparison, with nothing sampled."""
+    return pczoo.compare(models, *test, method=[], integrated=False).table
+
+
+def word_nll(topics: Any, test: Corpus) -> float:
+    """Nats a token, under a model or, at α = 0.1, a matrix."""
+    sample = test.take(slice(None, None, -(-int(test.counts.sum()) // WORD_SAMPLE)))
+    return -pczoo.heldout_likelihood(topics, sample, n_samples=64).per_token
 
 
 def gain_from_rescaling(model: pczoo.TopicModel, test: Corpus) -> float:
     """How far the best rescaling of the logits, chosen on the test labels, lowers their NLL."""
-    shares, labels = model.embed(test), model.target.encode(test.labels, len(test))
+    head, scores = model.head_, model.decision_function(test).reshape(len(test), -1)
+    labels = head.encode(test.labels, len(test))
 
     def loss(factor: float) -> float:
         return float(
-            -model.label_log_prob(factor * shares, labels).sum() / model.head.count(labels).sum()
+            -head.reported_log_prob(factor * scores, labels).sum() / head.count(labels).sum()
         )
 
-    return float(loss(1.0) - minimize_scalar(loss, bounds=(0.1, 5)).fun)
+    return float(loss(1.0) - minimize_scalar(loss, bounds=(0.01, 5)).fun)
 
 
-def run(name: str, data: Path, seeds: int) -> None:
-    """One corpus. On all the labels, the baselines are fitted once."""
-    load, score, settings = TASKS[name]
+def corpus(name: str, data: Path, seeds: int) -> None:
+    """One corpus. On all the labels, the peers are fitted once."""
+    load, score, settings = (TASKS | SMALL)[name]
     whole, test = load(data)
     tables = []
     for seed in range(seeds):
         train = corpora.few_labels(whole, 0.05, seed) if name == "few-labels" else whole
         if name == "300-reviews":
             train = whole.take(np.random.default_rng(seed).permutation(len(whole))[:300])
-        names = MODELS if seed == 0 or train is not whole else MODELS[:2]
+        names = MODELS if seed == 0 or name in SMALL else MODELS[: 1 + (name in GIBBS)]
+        names = [*names, "Linear (counts)"] if name in SMALL else names
         models = pczoo.fit_zoo(train, models=names, random_state=seed, verbose=False, **settings)
-        table = pczoo.compare(models, test, method=[]).table[[score, "label_nll", "fit_seconds"]]
-        sample = test.take(slice(None, None, -(-len(test) // WORD_SAMPLE)))
-        for model in MODELS[:2]:
-            table.loc[model, "word_nll"] = (
-                -models[model].heldout_likelihood(sample, n_samples=128).per_token
-            )
+        table = label_scores(models, test)[[score, "label_nll"]]
+        for model in set(models) & set(pczoo.ZOO):
+            table.loc[model, "word_nll"] = word_nll(models[model], test)
         if score != "r2":
-            table.loc["PC-sLDA", "rescaling_gain"] = gain_from_rescaling(models["PC-sLDA"], test)
+            table.loc["PC-sLDA", "rescaling"] = gain_from_rescaling(models["PC-sLDA"], test)
+        if name in GIBBS and seed == 0:
+            gibbs = pczoo.gibbs_topics(train, 25, random_state=seed)
+            table.loc["Gibbs LDA", "word_nll"] = word_nll(gibbs, test)
         tables.append(table)
     runs = pd.concat(tables).groupby("model", sort=False)
-    corpora.show(name, runs.mean().assign(lowest=runs[score].min(), highest=runs[score].max()))
+    show(name, runs.mean().assign(lowest=runs[score].min(), highest=runs[score].max()))
 
 
-def cirrhosis(data: Path, n_splits: int) -> None:
+def microbiomes(data: Path, seeds: int) -> None:
     """Few documents with deep counts, over random splits of three quarters to one."""
-    corpus = pczoo.read_folder(data / "cirrhosis")
-    aucs = []
-    splitter = StratifiedShuffleSplit(n_splits, test_size=0.25, random_state=1)
-    for seed, (kept, held) in enumerate(splitter.split(corpus.counts, corpus.labels)):
-        models = pczoo.fit_zoo(
-            corpus.take(kept), models=MODELS, n_topics=10, random_state=seed, verbose=False
+    for name in "cirrhosis", "tumours", "crohns":
+        whole, rows = corpora.microbiome(data, name), []
+        for seed in range(4 * seeds):
+            train, test = whole.split(0.25, random_state=seed)
+            models = pczoo.fit_zoo(
+                train, models=MODELS[::2], n_topics=10, random_state=seed, verbose=False
+            )
+            rows.append(label_scores(models, test)["auc"])
+        table = pd.DataFrame(rows)
+        show(
+            f"{name}, AUC",
+            table.assign(gap=table["PC-sLDA"] - table[MODELS[2]]).agg(["mean", "sem"]),
         )
-        aucs.append(pczoo.compare(models, corpus.take(held), method=[]).table["auc"].copy())
-        logs = corpus.counts.log1p()
-        model = pczoo.PCSLDA(n_topics=10, random_state=seed, verbose=False)
-        model.fit(logs[kept], corpus.take(kept).labels)
-        row = pczoo.compare({"": model}, logs[held], corpus.take(held).labels, method=[]).table
-        aucs[-1]["PC-sLDA on log(1 + counts)"] = row["auc"].iloc[0]
-    table = pd.DataFrame(aucs)
-    table["PC-sLDA less LDA"] = table["PC-sLDA"] - table["LDA"]
-    corpora.show("cirrhosis, AUC", table.agg(["mean", "sem"]).T)
 
 
-def constraint(data: Path) -> None:
+def short(data: Path, seeds: int) -> None:
+    """Test documents cut to a few tokens: the label NLL above the base rate's."""
+    for name, settings in ("movie_reviews", {}), ("toy_bars", {"n_topics": 4}):
+        (train, test), rows = corpora.folder(data, name), []
+        for seed in range(seeds):
+            model, rng = (
+                pczoo.PCSLDA(random_state=seed, verbose=False, **settings).fit(train),
+                np.random.default_rng(seed),
+            )
+            for length in 1, 3, 10, 25:
+                whole = test.counts.toarray().astype(int)
+                cut = csr_array(
+                    [rng.multivariate_hypergeometric(x, min(length, x.sum())) for x in whole]
+                )
+                result = pczoo.compare({"": model}, cut, test.labels, method=[], integrated=False)
+                rows.append(
+                    (length, result.table["label_nll"].item() - result.base_rate["label_nll"])
+                )
+        show(
+            name,
+            pd.DataFrame(rows, columns=["tokens", "excess"]).groupby("tokens").agg(["mean", "max"]),
+        )
+
+
+def rivals(data: Path, seeds: int) -> None:
+    """The whole zoo on the authors' test reviews, and whether integrating the shares out helps."""
+    train, test = corpora.folder(data, "movie_reviews")
+    tables = []
+    for seed in range(max(seeds, 5)):
+        models = pczoo.fit_zoo(train, models=list(pczoo.ZOO), random_state=seed, verbose=False)
+        table = pczoo.compare(models, test).table if seed == 0 else label_scores(models, test)
+        tables.append(table.assign(epochs=[model.n_epochs_ for model in models.values()]))
+    runs = pd.concat(tables).groupby("model", sort=False)
+    show("AUC and epochs", runs[["auc", "epochs"]].agg(["mean", "min"]))
+    show("The first seed", tables[0].filter(like="_nll"))
+
+
+def departures(data: Path, seeds: int) -> None:
+    """PC-sLDA with each of the paper's settings put back, and with its integrated label loss."""
+    variants: dict[str, dict[str, Any]] = {
+        name: {name: value} for name, value in pczoo.PAPER.items()
+    }
+    del variants["word_model"]
+    variants |= {"default": {}, "PAPER": pczoo.PAPER, "alpha='auto'": {"alpha": "auto"}}
+    for name in "movies", "hospital", "snippets":
+        (train, test), rows = TASKS[name].load(data), {}
+        for label, settings in variants.items():
+            model = pczoo.PCSLDA(random_state=0, verbose=False, **settings).fit(train)
+            table = pczoo.compare({"": model}, test, method=[], integrated=not settings).table
+            wanted = [TASKS[name].score, "label_nll", "label_nll_integrated"]
+            rows[label] = {**table.iloc[0].filter(wanted), "word_nll": word_nll(model, test)}
+        show(name, pd.DataFrame(rows).T)
+
+
+def constraint(data: Path, seeds: int) -> None:
     """The training loss that each ε leads to."""
-    train, test = movies(data)
-    rows = {}
-    for bound in 0.55, 0.4, 0.2, 0.05:
+    (train, test), rows = corpora.folder(data, "movie_reviews"), {}
+    for bound in 0.5, 0.4, 0.2, 0.05:
         model = pczoo.PCSLDA(max_label_loss=bound, random_state=0, verbose=False).fit(train)
-        seen, unseen = (
-            pczoo.compare({"": model}, part, method=[]).table.iloc[0] for part in (train, test)
-        )
-        rows[bound] = (
-            seen["label_nll"] / bound,
-            model.label_weight_,
-            unseen["auc"],
-            model.fit_time_,
-        )
+        seen, unseen = (label_scores({"": model}, part).iloc[0] for part in (train, test))
+        rows[bound] = seen["label_nll"] / bound, model.label_weight_, unseen["auc"], model.fit_time_
     columns = ["loss_over_bound", "label_weight", "test_auc", "seconds"]
-    corpora.show("max_label_loss", pd.DataFrame.from_dict(rows, orient="index", columns=columns))
+    show("max_label_loss", pd.DataFrame.from_dict(rows, orient="index", columns=columns))
 
 
-def main() -> None:
-    """Run the parts that are asked for."""
-    parser = corpora.parser(__doc__)
-    parser.add_argument("--parts", nargs="+", default=[*TASKS, "cirrhosis", "constraint"])
-    options = parser.parse_args()
-    for name in options.parts:
-        if name == "cirrhosis":
-            cirrhosis(options.data, 4 * options.seeds)
-        elif name == "constraint":
-            constraint(options.data)
-        else:
-            run(name, options.data, options.seeds)
-
+PARTS: dict[str, Callable[[Path, int], None]] = {
+    name: partial(corpus, name) for name in TASKS | SMALL
+}
+PARTS |= {part.__name__: part for part in (microbiomes, short, rivals, departures, constraint)}
 
 if __name__ == "__main__":
-    main()
+    corpora.run_parts(__doc__, PARTS)

@@ -1,6 +1,7 @@
 """The zoo on the authors' toy bars (training set, K=4), and our embeddings against theirs."""
 
 import json
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,22 +13,29 @@ from pczoo.likelihood import log_coefficient
 
 def main() -> None:
     """Print the range of each figure over the seeds."""
-    options = corpora.parser(__doc__).parse_args()
+    parser = corpora.parser(__doc__)
+    parser.add_argument("--paper", action="store_true", help="use pczoo.PAPER")
+    options = parser.parse_args()
     train, _ = corpora.folder(options.data, "toy_bars")
     counts, y = train.counts.toarray(), np.ravel(np.asarray(train.labels))
     rows = []
     for seed in range(options.seeds):
-        settings = {"n_topics": 4, "label_weight": 100, "random_state": seed, "verbose": False}
-        models = pczoo.fit_zoo(train, None, models=list(pczoo.ZOO), n_jobs=None, **settings)
-        table = pczoo.compare(models, train, method=[]).table[["label_nll", "label_nll_train_mode"]]
+        settings: dict[str, Any] = {
+            "n_topics": 4,
+            "label_weight": 100,
+            "random_state": seed,
+            "verbose": False,
+        }
+        settings |= pczoo.PAPER if options.paper else {}
+        models = pczoo.fit_zoo(train, models=list(pczoo.ZOO), **settings)
+        table = pczoo.compare(models, train, method=[]).table.filter(regex="^label_nll(?!.*mcse)")
         for name, model in models.items():
             words = (counts * np.log(model.transform(train) @ model.components_)).sum()
             table.loc[name, "words_at_map"] = (
                 -(words + log_coefficient(train.counts).sum()) / counts.sum()
             )
-            table.loc[name, "train_mode_accuracy"] = np.mean(
-                (model.embed(train, y) @ model.coef_[0] > 0) == y
-            )
+            scores = model.head_.features(model.embed(train, y)) @ model.coef_[0]
+            table.loc[name, "train_mode_accuracy"] = np.mean((scores + model.intercept_ > 0) == y)
         rows.append(table)
     corpora.show("Over seeds", pd.concat(rows).groupby("model", sort=False).agg(["min", "max"]))
 

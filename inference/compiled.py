@@ -18,6 +18,11 @@ N_SHELVES, SHELF_SIZE = 5, 64
 _lock = Lock()
 
 
+def quick_options(level: int) -> dict[str, int]:
+    """A lower optimisation level, which on a CPU compiles far sooner and runs nearly as fast."""
+    return {"xla_backend_optimization_level": level} if jax.default_backend() == "cpu" else {}
+
+
 @lru_cache(N_SHELVES)
 def _shelf(n_topics: int) -> Callable[..., Any]:
     return lru_cache(SHELF_SIZE)(lambda build, *key: build(*key))
@@ -31,7 +36,7 @@ def shelved(n_topics: int, build: Callable[..., Built], *key: Hashable) -> Built
 
 
 def _jit(function: Callable[..., Any], sizes: Hashable, *static: Hashable) -> Callable[..., Any]:
-    return jax.jit(partial(function, *static))
+    return jax.jit(partial(function, *static), compiler_options=quick_options(1))
 
 
 def jitted(

@@ -2,13 +2,20 @@
 
 from functools import wraps
 from inspect import signature
+from types import UnionType
+from typing import Union, get_origin
 
 from jaxtyping import AbstractArray
 
 
+def _options(hint):
+    return hint.__args__ if get_origin(hint) in (Union, UnionType) else (hint,)
+
+
 def _is_shape(hint):
-    options = getattr(hint, "__args__", (hint,))
-    return any(isinstance(kind, type) and issubclass(kind, AbstractArray) for kind in options)
+    return any(
+        isinstance(kind, type) and issubclass(kind, AbstractArray) for kind in _options(hint)
+    )
 
 
 def checked(function):
@@ -21,7 +28,7 @@ def checked(function):
         values = parameters.bind(*arguments, **keywords).arguments
         values["return"] = function(*arguments, **keywords)
         for name in (name for name in shapes if name in values):
-            if not isinstance(values[name], shapes[name]):
+            if not isinstance(values[name], _options(shapes[name])):
                 raise TypeError(f"{name} of {function.__qualname__} is not {shapes[name]}")
         return values["return"]
 

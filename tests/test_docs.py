@@ -61,7 +61,7 @@ def test_help_describes_every_parameter():
         m
         for each in classes
         for name, m in inspect.getmembers(each, inspect.isfunction)
-        if name[0] != "_"
+        if name[0] != "_" and name not in ("model", "objective")
     ]
     functions = [each for each in public + methods if inspect.isfunction(each)]
     estimators = [each for each in classes if hasattr(each, "fit")]

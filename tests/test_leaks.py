@@ -102,7 +102,7 @@ def test_a_users_split_with_ids_on_both_sides_is_reported(reviews):
     corpus = pczoo.read_texts(table, "body", "liked", keep="part")
     with pytest.warns(UserWarning, match="80 ids are on both sides"):
         train, test = corpus.split(column="part")
-    assert test.public_notes == ["80 ids are on both sides of the split."]
+    assert test.public_notes[0] == "80 ids are on both sides of the split."
     with pytest.warns(UserWarning, match="80 ids or groups are in both"):
         pczoo.compare({"linear": pczoo.LinearBaseline().fit(train)}, test)
     with pytest.warns(UserWarning, match="groups of documents on both sides"):

@@ -76,6 +76,7 @@ def test_long_texts_and_long_ids_survive(write):
     assert list(pczoo.read_texts(write(lines, "a.jsonl"), "body").ids) == [
         "12345678901234567891",
         "",
+        "",
     ]
 
 

@@ -221,8 +221,8 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         path : path
             An earlier file there stays whole until the new one is.
         """
-        name = getattr(self, "variant_", type(self).__name__)
-        is_variant = not type(self).__module__.startswith("pczoo.") or hasattr(self, "variant_")
+        name = getattr(self, "variant_name", type(self).__name__)
+        is_variant = not type(self).__module__.startswith("pczoo.") or hasattr(self, "variant_name")
         settings = self.get_params(deep=False)
         fit, record = fit_of(self), replace(self.record_, names=tuple(self.topic_names_))
         save(Saved(name, is_variant, settings, fit, record, self.schema_), path)

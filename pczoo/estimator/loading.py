@@ -72,7 +72,7 @@ def _estimator(content: dict[str, Any], cls: type[TopicModel] | None) -> tuple[T
         **{k: v for k, v in content["settings"].items() if k in model.get_params(deep=False)}
     )
     if kind.objective is None:
-        vars(model).update(variant_=name, margin=traits["margin"])
+        vars(model).update(variant_name=name, margin=traits["margin"])
     return model, program
 
 

@@ -26,7 +26,7 @@ from pczoo.estimator.fitted import FittedTopics
 from pczoo.estimator.progress import progress
 from pczoo.fitting.burstiness import choose_word_model
 from pczoo.fitting.constraint import solve_constrained
-from pczoo.fitting.defaults import default_label_weight, default_topic_prior
+from pczoo.fitting.defaults import default_alpha, default_label_weight, default_topic_prior
 from pczoo.fitting.finish import finish
 from pczoo.fitting.leaks import rein_in
 from pczoo.fitting.memo import Memo
@@ -44,7 +44,7 @@ from pczoo.models import Embedder, Head, Hyper, WordModel, power_slda, slda
 from pczoo.models.heads.likelihood import LINKS
 from pczoo.models.word_terms import WORD_TERMS
 
-DEFAULT_TOPICS, DEFAULT_ALPHA = 25, 0.1
+DEFAULT_TOPICS = 25
 STARTS = {"auto": ("lda", "contrast"), "lda": ("lda",), "contrast": ("contrast",), "gibbs": ()}
 
 
@@ -70,7 +70,7 @@ class TopicModel(FittedTopics):
     """Whether the objective has a label term."""
 
     n_topics: int | None = None
-    alpha: ArrayLike | str = DEFAULT_ALPHA
+    alpha: ArrayLike | str | None = None
     topic_prior: float | str = "auto"
     task: str = "classification"
     head: Head | None = None
@@ -151,12 +151,12 @@ class TopicModel(FittedTopics):
 
     def _check_settings(self) -> None:
         if type(self).objective is None:
-            name = getattr(self, "variant_", "of your own, with an objective")
+            name = getattr(self, "variant_name", "of your own, with an objective")
             raise ValueError(f"To fit, use the class {name}. A model file holds no code.")
         if self.n_topics is not None:
             check_number("n_topics", self.n_topics, 1, whole=True)
             limits.check_size("n_topics", self.n_topics, limits.MAX_TOPICS, "Use fewer topics.")
-        if not _is_auto(self.alpha) and np.ndim(self.alpha) == 0:
+        if self.alpha is not None and not _is_auto(self.alpha) and np.ndim(self.alpha) == 0:
             check_number("alpha", self.alpha, strict=True)
         if not _is_auto(self.topic_prior):
             check_number("topic_prior (unless 'auto')", self.topic_prior, strict=True)
@@ -205,7 +205,9 @@ class TopicModel(FittedTopics):
             )
         n_topics = len(given) if given is not None else int(self.n_topics or DEFAULT_TOPICS)
         limits.check_problem(n_docs, n_words, n_topics)
-        alpha = as_alpha(DEFAULT_ALPHA if _is_auto(self.alpha) else self.alpha, n_topics)
+        mean_tokens = float(data.counts.sum(dtype=np.float64)) / n_docs
+        unset = self.alpha is None or _is_auto(self.alpha)
+        alpha = as_alpha(default_alpha(mean_tokens) if unset else self.alpha, n_topics)
         is_vector = _is_auto(self.alpha) or np.ndim(self.alpha) > 0
         hyper = Hyper(
             n_topics,
@@ -229,7 +231,7 @@ class TopicModel(FittedTopics):
             hyper=hyper,
             data=data,
             groups=training.groups,
-            mean_tokens=float(data.counts.sum(dtype=np.float64)) / n_docs,
+            mean_tokens=mean_tokens,
             learns_alpha=_is_auto(self.alpha),
             starts=STARTS[self.init] if given is None else ("given",),
             given_topics=given,

@@ -6,9 +6,9 @@ from textwrap import dedent
 SHARED = """
     n_topics : int, optional
         K. By default 25, or as many as `init` has.
-    alpha : float, (topics,) or "auto"
-        The concentration of the Dirichlet prior on each document's shares. "auto" learns one for
-        each topic, from the words.
+    alpha : float, (topics,) or "auto", optional
+        The concentration of the Dirichlet prior on each document's shares. By default from 0.1 to
+        0.25, by the length of the documents. "auto" learns one for each topic, from the words.
     topic_prior : float or "auto"
         That of the prior on each topic. By default from 0.1 to 0.3, by the size of the corpus.
     task : {"classification", "regression", "ordinal", "count", "survival"}

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pczoo.arrays import Matrix, Vector
+from pczoo.arrays import Indices, Matrix, Vector
+from pczoo.data.groups import total_by_group
 from pczoo.fitting.linear import TYPICAL_CURVATURE, fit_linear, maximise
 from pczoo.inference.batching.tiles import has_label
 from pczoo.learned.calibration import Calibration
@@ -15,6 +16,8 @@ FAINTEST, SHARPEST = 1e-3, 4.0
 """The range of the factor. It stays positive, to keep the ranking. Separable labels have no end."""
 SMALL_SHIFT = 0.3
 """The scale of the shift's prior, for scores that were trained to need none."""
+DOUBT = 3.0
+"""The squared z-score that the best of a race's many tries reaches by luck alone."""
 
 
 def measured(
@@ -83,3 +86,20 @@ def trained_log_prob(
     """log p(y) of each document at its calibrated scores, as the objective would weigh it."""
     own = head.given(calibration.head_params)
     return Head.reported_log_prob(own, calibration.apply(scores, covariates), labels)
+
+
+def credible(
+    head: Head,
+    calibration: Calibration,
+    base: Calibration,
+    groups: Indices,
+    *documents: Matrix,
+) -> Calibration:
+    """Shrink a calibration towards the base rate, as far as its gain could be luck (James–Stein).
+
+    The evidence is the slope of the held-out log likelihood, from the base rate towards it.
+    """
+    nudged = calibration.towards(base, FAINTEST)
+    gains = trained_log_prob(head, nudged, *documents) - trained_log_prob(head, base, *documents)
+    z_score = max(gains.sum(), 0) / (np.linalg.norm(total_by_group(gains, groups)) or np.inf)
+    return calibration.towards(base, max(1 - DOUBT / max(z_score**2, DOUBT), FAINTEST))

@@ -3,16 +3,29 @@
 Gradient training rarely finds a predictive topic by itself, so one candidate start plants some.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.sparse import csr_array
+from sklearn.utils.extmath import randomized_svd
 
-from pczoo.arrays import Matrix
+from pczoo.arrays import Matrix, Vector
+from pczoo.inference.shapes import normalise
 
 N_SVD_SCORES = 50
 POWER = 0.25
 """Word frequencies are compared at this power, so that a few large counts do not decide."""
 SIGNIFICANT = 2.5
 """A label gets a topic if some word's correlation with it is this many standard errors."""
+THRESHOLDS, BELOW_BEST = (0.5, 2.0), 3.0
+"""Words count by how far they pass a threshold in this range: lower, if even the best is weak."""
+TOPICS_FOR_BOTH_SIGNS = 4
+"""With this many topics for each label, its weaker sign gets one too."""
+USUAL_SHARE, LARGEST_SHARE = 0.5, 0.8
+"""Of the topics that may be planted: usually, and if that is needed to give each label one."""
+SAME_DIRECTION = 0.7
+"""A topic with this Bhattacharyya overlap with one that is planted already would only cancel it."""
+SMOOTHING = 0.02
 
 
 def _unit_rows(matrix: csr_array, order: int) -> csr_array:
@@ -26,8 +39,6 @@ def fill_blanks(counts: csr_array, labels: Matrix, seed: int) -> Matrix:
     With few labels, single words say little, but the directions along which words vary together
     are known from the unlabelled documents.
     """
-    from sklearn.utils.extmath import randomized_svd
-
     frequency = np.maximum(np.bincount(counts.indices, minlength=counts.shape[1]), 1)
     rows = _unit_rows(csr_array(counts.sqrt().multiply(frequency**-0.25)), order=2)
     left, values, _ = randomized_svd(rows, min(N_SVD_SCORES, *rows.shape), random_state=seed)
@@ -52,7 +63,33 @@ def fill_blanks(counts: csr_array, labels: Matrix, seed: int) -> Matrix:
 
 def _excess(z_scores: Matrix) -> Matrix:
     """Soft-threshold. If even the best word barely stands out, the signal is spread over many."""
-    return np.asarray(np.maximum(z_scores - np.clip(z_scores.max() - 3, 0.5, 2), 0))
+    return np.asarray(np.maximum(z_scores - np.clip(z_scores.max() - BELOW_BEST, *THRESHOLDS), 0))
+
+
+class Side(NamedTuple):
+    """The words for a label, or with a negative sign against it."""
+
+    label: int
+    sign: int
+
+
+def _sides(z_scores: Matrix, n_topics: int, both_signs: bool) -> list[Side]:
+    """Each label's stronger side, the strongest first, and then any weaker ones.
+
+    Every planted topic is one fewer for the words, so the weaker sides come all or none.
+    """
+    n_signs = 2 if TOPICS_FOR_BOTH_SIGNS * len(z_scores) <= n_topics else 1
+    ranked = []
+    for label, z in enumerate(z_scores):
+        signs = [
+            sign for sign in ((1, -1) if both_signs else (1,)) if (sign * z).max() > SIGNIFICANT
+        ]
+        by_strength = sorted((-np.linalg.norm(_excess(sign * z)), sign) for sign in signs)
+        ranked += [
+            (rank, weakness, Side(label, sign))
+            for rank, (weakness, sign) in enumerate(by_strength[:n_signs])
+        ]
+    return [side for _, _, side in sorted(ranked)]
 
 
 def contrast_topics(counts: csr_array, labels: Matrix, n_topics: int, both_signs: bool) -> Matrix:
@@ -65,20 +102,27 @@ def contrast_topics(counts: csr_array, labels: Matrix, n_topics: int, both_signs
     centred = (labels - labels.mean(axis=0)) / np.maximum(labels.std(axis=0), 1e-12)
     z_scores = (roots.T @ centred).T / word_spread / np.sqrt(n_docs)
 
-    # Every planted topic is one fewer for the words, so the weaker signs come all or none.
-    n_signs = 2 if 4 * labels.shape[1] <= n_topics else 1
-    ranked = []
-    for z in z_scores:
-        sides = [side for side in ((z, -z) if both_signs else (z,)) if side.max() > SIGNIFICANT]
-        excesses = sorted(map(_excess, sides), key=lambda e: -e @ e)
-        ranked += [
-            (rank, -excess @ excess, excess) for rank, excess in enumerate(excesses[:n_signs])
-        ]
-    ranked.sort(key=lambda entry: entry[:2])
+    correlations = centred.T @ centred / n_docs
 
-    most = int(max(n_topics / 2, min(labels.shape[1], 0.8 * n_topics)))
-    topics = np.array([excess * np.sqrt(usage) for _, _, excess in ranked[:most]])
-    topics = topics.reshape(-1, n_words)
+    def topic_of(z: Vector) -> Vector:
+        return np.asarray(normalise(_excess(z) * np.sqrt(usage)))
+
+    def twin_of(z: Vector) -> Side | None:
+        topic = topic_of(z)
+        overlaps = [np.sqrt(topic * other).sum() for other in topics]
+        return planted[np.argmax(overlaps)] if max(overlaps, default=0) >= SAME_DIRECTION else None
+
+    most = int(max(USUAL_SHARE * n_topics, min(labels.shape[1], LARGEST_SHARE * n_topics)))
+    planted: list[Side] = []
+    topics: list[Vector] = []
+    for side in _sides(z_scores, n_topics, both_signs):
+        z = side.sign * z_scores[side.label]
+        if (twin := twin_of(z)) is not None:  # keep only what this label says beyond the other
+            shared = correlations[side.label, twin.label]
+            z = (z - side.sign * shared * z_scores[twin.label]) / np.sqrt(max(1 - shared**2, 1e-6))
+        if len(planted) < most and z.max() > SIGNIFICANT and twin_of(z) is None:
+            planted.append(side)
+            topics.append(topic_of(z))
     return np.asarray(
-        0.98 * topics / topics.sum(axis=1, keepdims=True) + 0.02 * usage / usage.sum()
+        (1 - SMOOTHING) * np.reshape(topics, (-1, n_words)) + SMOOTHING * normalise(usage)
     )

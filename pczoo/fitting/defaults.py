@@ -7,6 +7,12 @@ from pczoo.inference.batching.tiles import has_label
 
 SHORT_DOCUMENT_BONUS, WEIGHT_A_TOKEN = 50.0, 0.5
 SMOOTHING_SHARE, TOPIC_PRIORS = 0.04, (0.1, 0.3)
+ALPHAS, TOKENS_AN_ALPHA = (0.1, 0.25), 150
+
+
+def default_alpha(mean_tokens: float) -> float:
+    """A firmer prior predicts a little better. Short documents' words need the sparser one."""
+    return float(np.clip(mean_tokens / TOKENS_AN_ALPHA, *ALPHAS))
 
 
 def default_label_weight(mean_tokens: float, labels: Matrix) -> float:

@@ -6,14 +6,20 @@ import numpy as np
 
 from pczoo.arrays import Indices, Matrix
 from pczoo.data.splitting import tuning_folds
-from pczoo.fitting.calibrating import FAINTEST, SHARPEST, calibrate, measured, trained_log_prob
+from pczoo.fitting.calibrating import (
+    FAINTEST,
+    SHARPEST,
+    calibrate,
+    credible,
+    measured,
+    trained_log_prob,
+)
 from pczoo.fitting.linear import fit_head
 from pczoo.fitting.problem import Problem
 from pczoo.fitting.selection import train
 from pczoo.fitting.solution import HeldOut, Solution
 from pczoo.fitting.starts import starting_topics
 from pczoo.inference.batching.tiles import Dataset
-from pczoo.learned.calibration import Calibration
 from pczoo.learned.fit import Fit, logits_of
 from pczoo.models.heads.likelihood import COEF_SCALE
 
@@ -69,7 +75,7 @@ def _held_out(problem: Problem, solution: Solution) -> HeldOut | None:
     return HeldOut(np.concatenate(rows), np.vstack(scores))
 
 
-def _calibrated(problem: Problem, solution: Solution, *, margin: bool) -> Solution:
+def _calibrated(problem: Problem, solution: Solution, *, blind: bool) -> Solution:
     """Turn a margin into probabilities, and measure the noise, on held-out documents if any."""
     fit, held_out = solution.fit, _held_out(problem, solution)
     if held_out is None:
@@ -78,10 +84,23 @@ def _calibrated(problem: Problem, solution: Solution, *, margin: bool) -> Soluti
     else:
         rows, scores = held_out
     documents = scores, problem.data.labels[rows], problem.data.covariates[rows]
-    calibration: Calibration = measured(fit.head, fit.calibration, *documents)
-    if margin:
-        free = {"factors": MARGIN_FACTORS, "shift_scale": COEF_SCALE, "centred": True}
-        calibration = calibrate(fit.head, *documents, problem.base, **free)  # type: ignore[arg-type]
+    calibration = fit.calibration
+    if problem.program.margin and not blind:
+        calibration = calibrate(
+            fit.head,
+            *documents,
+            problem.base,
+            factors=MARGIN_FACTORS,
+            shift_scale=COEF_SCALE,
+            centred=True,
+        )
+    # Scores that were trained with the label in view stay as they are: their faults are the point.
+    as_trained = problem.program.train_mode and not (problem.program.margin or blind)
+    if held_out is not None and not as_trained:
+        calibration = credible(
+            fit.head, calibration, problem.base, problem.groups[rows], *documents
+        )
+    calibration = measured(fit.head, calibration, *documents)
     return replace(solution, fit=fit.recalibrated(calibration), held_out=held_out)
 
 
@@ -108,4 +127,4 @@ def solve(problem: Problem) -> Solution:
         return solution
     if blind:
         solution = replace(_with_head(problem, solution), fold_fits=())
-    return _calibrated(problem, solution, margin=problem.program.margin and not blind)
+    return _calibrated(problem, solution, blind=blind)

@@ -47,7 +47,8 @@ class Calibration(NamedTuple):
 
     def towards(self, base: "Calibration", kept: float) -> "Calibration":
         """This calibration, with only a part of its distance from another."""
-        moved: Calibration = jax.tree.map(lambda own, to: to + kept * (own - to), self, base)
+        start = self._replace(head_params=base.head_params | self.head_params)
+        moved: Calibration = jax.tree.map(lambda own, to: to + kept * (own - to), start, base)
         return moved
 
 

@@ -137,9 +137,9 @@ class Fit:
                 table = np.pad(table, ((0, n_rows - len(table)), (0, 0)))
                 hyper = replace(hyper, n_words=n_rows, alpha=self.alpha, word_term="map")
             dtype = np.float64 if double else np.float32
-            arrays = jax.tree.map(
-                lambda array: np.asarray(array, dtype, order="C"), (params, table)
-            )
+            arrays = jax.tree.map(lambda array: np.array(array, dtype, order="C"), (params, table))
+            # A copy for each precision: JAX can confuse them if two threads pass it one array.
+            hyper = replace(hyper, alpha=np.array(hyper.alpha, dtype))
             with jax.enable_x64(double):
                 self._values[double] = Values(*jax.device_put((*arrays, hyper)))
         return self._values[double]

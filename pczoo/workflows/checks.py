@@ -179,12 +179,12 @@ def _check_estimator(model: TopicModel, counts: Matrix, y: Objects) -> None:
     _require(np.allclose(model.components_.sum(axis=1), 1), "Topics do not sum to one.")
     data = model.schema_.dataset(counts, y)
     own = jax.jit(
-        lambda docs: run(fit.program.objective, model.params_, docs, fit.head, fit.hyper).report
+        lambda params, docs: run(fit.program.objective, params, docs, fit.head, fit.hyper).report
     )
 
     def as_written(data: Dataset) -> tuple[Matrix, Matrix]:
         with jax.enable_x64(True):
-            report = own(pack(data, N_TOPICS, dtype=float))
+            report = own(model.params_, pack(data, N_TOPICS, dtype=float))
         return np.asarray(report.doc_topic), np.asarray(report.scores)
 
     doc_topic, raw = as_written(data._replace(labels=data.labels * np.nan))
