@@ -32,6 +32,11 @@ def _read(data: Path, split: str) -> tuple[Any, Any]:
     return counts, np.load(data / "movie_reviews" / f"Y_{split}.npy").ravel()
 
 
+def _tokens(counts: Any) -> list[list[str]]:
+    rows = zip(counts.indptr[:-1], counts.indptr[1:], strict=True)
+    return [list(map(str, counts.indices[a:b].repeat(counts.data[a:b]).tolist())) for a, b in rows]
+
+
 def _pczoo(X: Any, y: Any, seed: int, solver: str) -> Snapshots:
     import pczoo
 
@@ -58,17 +63,11 @@ def _scikit_learn(X: Any, seed: int) -> Snapshots:
 def _tomotopy(X: Any, y: Any, seed: int, supervised: bool, eta: float) -> Snapshots:
     import tomotopy
 
-    def tokens(counts: Any) -> list[list[str]]:
-        rows = zip(counts.indptr[:-1], counts.indptr[1:], strict=True)
-        return [
-            list(map(str, counts.indices[a:b].repeat(counts.data[a:b]).tolist())) for a, b in rows
-        ]
-
     settings: dict[str, Any] = {"k": N_TOPICS, "alpha": 0.1, "eta": eta, "seed": seed}
     sampler: Any = (
         tomotopy.SLDAModel(vars=["b"], **settings) if supervised else tomotopy.LDAModel(**settings)
     )
-    for words, label in zip(tokens(X), y, strict=True):
+    for words, label in zip(_tokens(X), y, strict=True):
         sampler.add_doc(words, [float(label)]) if supervised else sampler.add_doc(words)
 
     def result(test: Any) -> tuple[Any, Any]:
@@ -76,7 +75,7 @@ def _tomotopy(X: Any, y: Any, seed: int, supervised: bool, eta: float) -> Snapsh
 
         scores = None
         if supervised:
-            documents = [sampler.make_doc(words) for words in tokens(test)]
+            documents = [sampler.make_doc(words) for words in _tokens(test)]
             sampler.infer(documents)
             scores = [sampler.estimate(document)[0] for document in documents]
         return tomotopy_topics(sampler, X.shape[1]), scores
@@ -86,12 +85,28 @@ def _tomotopy(X: Any, y: Any, seed: int, supervised: bool, eta: float) -> Snapsh
         yield f"{sweeps} sweeps", result
 
 
+def _topica(X: Any, y: Any, seed: int) -> Snapshots:
+    import numpy as np
+    import topica
+
+    model = topica.SupervisedLDA(N_TOPICS, alpha=0.1, seed=seed)
+    model.fit(_tokens(X), y.tolist())
+
+    def result(test: Any) -> tuple[Any, Any]:
+        topic_word = np.full((N_TOPICS, X.shape[1]), 1e-12)
+        topic_word[:, list(map(int, model.vocabulary))] += model.topic_word
+        return topic_word, model.predict(_tokens(test))
+
+    yield "25 passes", result
+
+
 CONTESTANTS = {
     "PC-sLDA": lambda X, y, seed: _pczoo(X, y, seed, "newton"),
     "PC-sLDA, unrolled": lambda X, y, seed: _pczoo(X, y, seed, "unrolled"),
     "tomotopy sLDA": lambda X, y, seed: _tomotopy(X, y, seed, supervised=True, eta=0.01),
     "tomotopy LDA": lambda X, y, seed: _tomotopy(X, y, seed, supervised=False, eta=0.01),
     "tomotopy LDA, eta 0.1": lambda X, y, seed: _tomotopy(X, y, seed, supervised=False, eta=0.1),
+    "topica sLDA": _topica,
     "scikit-learn LDA": lambda X, y, seed: _scikit_learn(X, seed),
 }
 

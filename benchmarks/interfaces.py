@@ -21,7 +21,9 @@ def folder(name): return [pczoo.read_folder(f"{data}/{name}", part) for part in 
 """
 MOVIES = "train, test = folder('movie_reviews')"
 FITTED = f"{MOVIES}; model = pczoo.PCSLDA(**quiet).fit(train)"
-WIDE = f"{MOVIES}; pd.DataFrame(train.counts[:2711, :5140].toarray(), columns=train.vocabulary[:5140]).to_csv(f'{{scratch}}/wide.csv'); pczoo.read_counts"
+WIDE = f"""{MOVIES}
+table = pd.DataFrame(train.counts[:2711, :5140].toarray(), columns=train.vocabulary[:5140])
+table.to_csv(scratch + '/wide.csv'); pczoo.read_counts"""
 EVENTS = "f'{data}/hospital_stays/events.csv.gz'"
 PYTHON = {
     "zoo-toy": ("train, _ = folder('toy_bars')", "pczoo.fit_zoo(train, n_topics=4, **quiet)"),
@@ -55,9 +57,12 @@ DRAWS = (
     "import arviz; print('effective', float(arviz.ess(draws.to_dataset())['doc_topic'].median()))"
 )
 STAYS = "{data}/hospital_stays"
+OWN_SPLIT = "--split-column split --out {scratch}"
 COMMANDS = {
-    "compare-reuters": f"compare {{data}}/reuters/docs.csv.gz --text text --label {corpora.REUTERS_LABELS} --split-column split --min-docs 5 --out {{scratch}}",
-    "compare-stays": f"compare {STAYS}/events.csv.gz --outcomes {STAYS}/outcomes.csv.gz --label {corpora.HOSPITAL_LABELS} --split-column split --out {{scratch}}",
+    "compare-reuters": "compare {data}/reuters/docs.csv.gz --text text --min-docs 5 "
+    f"--label {corpora.REUTERS_LABELS} {OWN_SPLIT}",
+    "compare-stays": f"compare {STAYS}/events.csv.gz --outcomes {STAYS}/outcomes.csv.gz "
+    f"--label {corpora.HOSPITAL_LABELS} {OWN_SPLIT}",
     "fit": "fit {data}/movie_reviews --out {scratch}/model",
     "fit-again": "fit {data}/movie_reviews --out {scratch}/model",
     "predict": "predict {scratch}/model {data}/movie_reviews --out {scratch}/out.csv",
@@ -65,7 +70,7 @@ COMMANDS = {
 
 
 def measure(name: str, checkout: Path, data: Path, scratch: Path) -> dict[str, float]:
-    """Seconds, and for NUTS the effective draws. Each command but "fit-again" starts with no cache."""
+    """Seconds, and NUTS's effective draws. Each command but "fit-again" starts with no cache."""
     cache = scratch / name.removesuffix("-again")
     environment = os.environ | {"PYTHONPATH": str(checkout), "XDG_CACHE_HOME": str(cache)}
     if name in COMMANDS:

@@ -8,7 +8,7 @@ import pczoo
 
 
 def main(n_values: str = "30", *models: str) -> None:
-    """sweep.py [N [MODEL …]]: the first N values of K, for the zoo or for these models. Linux only."""
+    """sweep.py [N [MODEL …]]: N values of K, for the zoo or these models. Linux only."""
     warnings.simplefilter("ignore")
     train, test = (pczoo.datasets.toy_bars(200, random_state=seed) for seed in (0, 1))
     for n_topics in range(2, 2 + int(n_values)):

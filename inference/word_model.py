@@ -1,4 +1,4 @@
-"""The protocol of a word model, log p(x | p) with p = πφ, and the multinomial that is the default."""
+"""The protocol of a word model, log p(x | p) with p = πφ, and the default one."""
 
 from abc import ABC, abstractmethod
 from typing import Any, Self

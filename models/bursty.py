@@ -17,7 +17,7 @@ from jax.scipy.special import xlogy
 from pczoo.inference.shapes import Scalar, Tensor
 from pczoo.inference.word_model import WordModel
 
-SHIFT = 6
+SHIFT = 3
 """Differences of lnΓ cancel badly, so they are written as Stirling's series, which needs
 arguments of this size. Γ(z + 1) = z Γ(z) brings smaller ones there."""
 
@@ -30,7 +30,7 @@ def _log_rising(a: Scalar, x: Tensor) -> Tensor:
     """lnΓ(a + x) − lnΓ(a), less x log x − x, which would swamp the rest."""
     b = a + SHIFT
     shifted = (b - 0.5) * jnp.log1p(x / b) + x * jnp.log1p(b / jnp.where(x > 0, x, 1))
-    steps = sum(jnp.log(a + i + x) - jnp.log(a + i) for i in range(SHIFT))
+    steps = jnp.log(a + x) - jnp.log(a) + jnp.log((1 + x / (a + 1)) * (1 + x / (a + 2)))
     return shifted + _stirling_tail(b + x) - _stirling_tail(b) - steps
 
 
@@ -72,6 +72,6 @@ class Bursty(WordModel):
         a = self.concentration * probs
         near, far = 1 / (a + SHIFT), 1 / (a + SHIFT + counts)
         series = counts * near * far + (near**2 - far**2) / 2
-        series += (near**3 - far**3) / 6 - (near**5 - far**5) / 30
+        series += (near**3 - far**3) / 6 - (near**5 - far**5) / 30 + (near**7 - far**7) / 42
         steps = sum(1 / (a + i) ** 2 - 1 / (a + i + counts) ** 2 for i in range(SHIFT))
         return self.concentration**2 * (series + steps)

@@ -144,12 +144,8 @@ def test_word_rules_covariates_and_groups_reach_the_model_and_come_back(
     )
     table.to_csv("reviews.csv", index=False)
     Path("stop.txt").write_text("PLOT\nActor\n")
-    assert (
-        main(
-            f"fit {TEXT} --ngrams 2 --stop-words stop.txt --covariates age site --group author --out m".split()
-        )
-        == 0
-    )
+    options = "--ngrams 2 --stop-words stop.txt --covariates age site --group author"
+    assert main(f"fit {TEXT} {options} --out m".split()) == 0
     printed, model = capsys.readouterr().out, pczoo.load("m")
     assert "held out  auc" in printed
     assert "superb" in printed

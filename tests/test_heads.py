@@ -1,5 +1,7 @@
 """Survival, ordinal and count labels, and covariates."""
 
+from itertools import pairwise
+
 import jax
 import numpy as np
 import pandas as pd
@@ -56,9 +58,7 @@ def test_the_survival_likelihood_is_a_density_in_the_users_time():
         return np.exp(head.reported_log_prob(score, head.encode([[time, event]], 1))[0])
 
     edges = head.coding.marks
-    happened = sum(
-        quad(chance, *pair, args=(1,))[0] for pair in zip(edges[:4], edges[1:5], strict=True)
-    )
+    happened = sum(quad(chance, *pair, args=(1,))[0] for pair in pairwise(edges[:5]))
     assert happened + chance(edges[4], 0) == pytest.approx(1, abs=1e-3)
     assert head.survival(score, edges[4:5])[0, 0] == pytest.approx(chance(edges[4], 0))
     times = head.decode(head.draw(np.tile(score, (20_000, 1)), seed=0))[:, 0]

@@ -51,8 +51,7 @@ def map_corpus(
         docs = pack(data, n_topics, rows=chunk.rows, layout=chunk.layout, dtype=dtype)
         with jax.enable_x64(chunk.double):
             found: Answer = function(docs)
-        found = jax.tree.map(lambda leaf: np.asarray(leaf)[: len(chunk.rows)], found)
-        return found
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[: len(chunk.rows)], found)
 
     chunks = list(_chunks(data, precise))
     order = np.argsort(np.concatenate([chunk.rows for chunk in chunks]))

@@ -48,7 +48,7 @@ class Inner(NamedTuple):
 
 
 class Shared(NamedTuple):
-    """A block's counts shared among the topics, its shares, and how well its words are explained."""
+    """A block's counts by topic, its shares, and how well its words are explained."""
 
     by_slot: Tensor
     doc_topic: Tensor

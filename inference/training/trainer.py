@@ -1,5 +1,6 @@
 """The one trainer: NumPyro's SVI with Adam, on the log density of any objective."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from numpyro.infer.svi import SVIState
 
 from pczoo.inference.batching.batches import Minibatches
 from pczoo.inference.documents import Documents
+from pczoo.inference.embedders.base import Given
 from pczoo.inference.program import Objective, Report, complete
 from pczoo.inference.shapes import Params, Scalar, Tensor
 from pczoo.inference.threads import TRACING
@@ -70,6 +72,7 @@ class Trainer:
 
         def init(params: Params, blocks: Documents, hyper: Any, key: Tensor) -> State:
             docs = jax.tree.map(lambda leaf: leaf[0], blocks)
+            hyper = replace(hyper, solver=Given(docs.start))  # only the params are wanted
             with TRACING:
                 return State(svi.init(key, docs, head, hyper, init_params=params).optim_state, key)
 
@@ -114,8 +117,7 @@ class Run:
 
     def _fresh_state(self) -> State:
         state: State = self.trainer.init(self.params, self.batches[0], self.hyper, self._key)
-        state = self.trainer.devices.replicate(state)
-        return state
+        return self.trainer.devices.replicate(state)
 
     def epoch(
         self, first_rate: float = 1.0, last_rate: float = 1.0, deadline: float = np.inf

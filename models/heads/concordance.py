@@ -23,7 +23,7 @@ def _dominated(first: Indices, second: Indices, counted: Mask) -> Vector:
 
 
 def concordance(time: Vector, event: Vector, risk: Vector) -> Metric:
-    """Of the pairs whose order is known, the part in which the earlier event has the higher risk."""
+    """Of the pairs whose order is known, the part where the earlier has the higher risk."""
     known = ~np.isnan(time)
     happened = event[known] == 1
     if not happened.any():

@@ -140,7 +140,7 @@ class Likelihood(ABC):
         return self.params[name] if name in self.params else self.initial_params()[name]
 
     def starting_params(self, n_covariates: int) -> Params:
-        """Every param that the head declares: its own, the intercept and the covariates' weights."""
+        """All that the head declares: its own params, the intercept and covariates' weights."""
         params = dict(self.initial_params())
         if self.link != "linear":
             params["intercept"] = np.zeros(self.n_outputs)

@@ -61,7 +61,7 @@ class Survival(Head):
         return -0.5 * jnp.sum((self.own("hazard_steps") / STEP_SCALE) ** 2)
 
     def _log_baseline(self) -> Tensor:
-        """h. It starts where each interval would have its share of the events, with no censoring."""
+        """h. It starts where, with no censoring, each interval has its share of events."""
         steps = self.own("hazard_steps")
         even = -np.log(self.n_intervals - np.arange(self.n_intervals, dtype=steps.dtype))
         return even + np.tri(self.n_intervals, self.n_intervals - 1, -1, steps.dtype) @ steps

@@ -1,4 +1,4 @@
-"""Covariates as centred numbers: a standardised column for a quantity, and one for each category."""
+"""Covariates as centred numbers: a column for a quantity, and one for each category."""
 
 import warnings
 from dataclasses import dataclass
@@ -71,7 +71,7 @@ class Covariate:
 
     @classmethod
     def learn(cls, column: pd.Series) -> Self:
-        """The coding of a training column. Numbers are quantities, unless their dtype is category."""
+        """The coding of a training column. Numbers are quantities, unless they are a category."""
         name = str(column.name)
         if column.isna().all():
             raise ValueError(f"The covariate {name!r} is blank for every document. Drop it.")

@@ -1,4 +1,4 @@
-"""Which documents belong together, so that no split parts them and no interval counts them twice."""
+"""Which documents belong together, so that splits and intervals keep them whole."""
 
 from typing import Any
 

@@ -60,5 +60,5 @@ def tuning_folds(labels: Matrix, groups: Indices, seed: int) -> list[Fold]:
     if n_scored == 1:  # nothing is known about other groups, so tune for more of this one
         return tuning_folds(labels, np.arange(len(labels)), seed)
     n_parts = min(n_scored, int(np.clip(n_scored // ENOUGH, FEWEST_PARTS, MOST_PARTS)))
-    n_folds = min(n_parts, -(-ENOUGH * n_parts // n_scored))
+    n_folds = min(n_parts, max(1, round(ENOUGH * n_parts / n_scored)))
     return cross_folds(labels, groups, n_parts, seed)[:n_folds]

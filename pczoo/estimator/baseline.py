@@ -153,7 +153,7 @@ class LinearBaseline(Predicts, BaseEstimator):
 def _tuned(
     head: Head, rows: csr_array, labels: Matrix, groups: Indices, data: Dataset, seed: int
 ) -> Linear:
-    """Weaken the penalty until the held-out loss has risen twice, and fit all the rows at the best."""
+    """Weaken the penalty until the held-out loss has risen twice, and refit at the best."""
     folds = tuning_folds(labels, groups, seed)
     splits = [(rows[kept], labels[kept], rows[held], labels[held]) for kept, held in folds]
 

@@ -208,7 +208,8 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         for topic, name in names.items():
             if topic not in range(n_topics) or not isinstance(name, str):
                 raise ValueError(
-                    f"Cannot name topic {topic!r} {name!r}: topics are 0 to {n_topics - 1}, and names are text."
+                    f"Cannot name topic {topic!r} {name!r}: topics are 0 to {n_topics - 1}, and "
+                    "names are text."
                 )
         self.topic_names_ = [names.get(k, old) for k, old in enumerate(self.topic_names_)]
         return self

@@ -58,8 +58,8 @@ ATTRIBUTES = """
         φ. Rows sum to one.
     coef_, intercept_ : (outputs, topics), (outputs,)
         The scores are ``link(transform(X)) @ coef_.T + intercept_``, in logits or in the units of
-        a real label. For a margin model `coef_` is the margin's, and `calibrated_coef_` the scores'.
-        A variant that records its own scores has neither.
+        a real label. For a margin model `coef_` is the margin's, and `calibrated_coef_` the
+        scores'. A variant that records its own scores has neither.
     covariate_coef_ : DataFrame
         The weights of the coded covariates. Those of quantities are for one standard deviation.
     params_ : dict

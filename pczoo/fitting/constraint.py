@@ -23,7 +23,7 @@ RELAXED = 0.99
 
 
 class Trial(NamedTuple):
-    """A solution, its labelled documents' raw scores in the mode that it trains in, and their loss."""
+    """A solution, its raw training scores in the mode that it trains in, and their loss."""
 
     solution: Solution
     scores: Matrix
@@ -116,7 +116,8 @@ def solve_constrained(problem: Problem, bound: float) -> Solution:
         best = min(trials, key=lambda trial: trial.loss)
         raise ValueError(
             f"max_label_loss={bound:g} is out of reach: the lowest training loss found was "
-            f"{best.loss:.4g} nats a label, at label_weight={best.solution.fit.hyper.label_weight:.4g}. "
+            f"{best.loss:.4g} nats a label, at "
+            f"label_weight={best.solution.fit.hyper.label_weight:.4g}. "
             "Raise max_label_loss, n_topics, max_epochs or max_time."
         )
     nearest = max(feasible, key=lambda trial: trial.loss)

@@ -1,8 +1,8 @@
 """Keep probabilities honest when the given topics may have been trained on the same labels.
 
-To such topics no held-out document is new, so every check on them is flattered. It shows: untrained,
-they predict far better than a start that was built without the held-out labels. The model is then
-made no more confident than that start has earned.
+To such topics no held-out document is new, so every check on them is flattered. It shows:
+untrained, they predict far better than a start that was built without the held-out labels. The
+model is then made no more confident than that start has earned.
 """
 
 import warnings
@@ -27,7 +27,7 @@ LARGE_GAIN = 0.1
 
 
 class Trial(NamedTuple):
-    """A start's calibration on the held-out documents, their log probabilities, and its boldness."""
+    """A start's calibration on held-out documents, their log probabilities, and its boldness."""
 
     calibration: Calibration
     log_prob: Vector

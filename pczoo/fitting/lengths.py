@@ -19,6 +19,8 @@ SHORTEST_USUAL, FAR_SHORTER = 0.01, 0.8
 """A document is short below this part of that quantile of the training lengths."""
 MOST_RANGES, LEAST_RATIO = 8, 2
 DOCUMENTS_A_RANGE, FEWEST_DOCUMENTS = 1000, 20
+ENTRIES_A_RANGE = 150_000
+"""Non-zeros, before thinning. Long documents are costly, and fewer of them are taken."""
 SHIFT_SCALE = 1.0
 
 
@@ -44,7 +46,10 @@ def calibrate_short(problem: Problem, fit: Fit) -> tuple[Short, ...]:
         return tuple(rungs)
     n_ranges = int(np.clip(np.log(limit) / np.log(LEAST_RATIO), 1, MOST_RANGES))
     edges = np.geomspace(0.5, limit, n_ranges + 1)
-    size = min(DOCUMENTS_A_RANGE, problem.sample_size // n_ranges)
+    affordable = ENTRIES_A_RANGE * problem.data.n_docs // problem.data.counts.nnz
+    size = min(
+        DOCUMENTS_A_RANGE, max(affordable, 10 * FEWEST_DOCUMENTS), problem.sample_size // n_ranges
+    )
 
     whole = problem.data.take(problem.sample(usable, size))
     rows = np.resize(np.arange(whole.n_docs), size * n_ranges)

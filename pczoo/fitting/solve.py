@@ -114,7 +114,7 @@ def _frozen(problem: Problem, topic_word: Matrix) -> Fit:
 
 
 def solve(problem: Problem) -> Solution:
-    """Train the topics. If they saw no label, fit the head to them. Then calibrate what needs it."""
+    """Train the topics. If they saw no label, fit the head to them. Then calibrate."""
     frozen = problem.given_topics is not None and problem.max_epochs == 0
     # Scores of the objective's own making cannot be fitted apart from it.
     blind = (frozen or problem.hyper.label_weight == 0) and not problem.program.own_scores

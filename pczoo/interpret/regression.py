@@ -62,7 +62,7 @@ class Regression(NamedTuple):
     inflation: float
 
     def table(self, contrasts: Matrix) -> pd.DataFrame:
-        """Estimates and 95% intervals of linear combinations of the terms, by topic and then row."""
+        """Estimates and 95% intervals of combinations of the terms, by topic and then row."""
         levers = self.design @ np.linalg.solve(self.design.T @ self.design, contrasts.T)
         n_docs, n_groups = len(self.groups), self.groups.max() + 1
         by_group = csr_array((np.ones(n_docs), (self.groups, np.arange(n_docs))))
@@ -112,8 +112,9 @@ def _design(formula: str, frame: pd.DataFrame) -> pd.DataFrame:
         raise ValueError(f"Cannot use the formula {formula!r} on {list(frame)}: {error}") from None
     if len(design) <= design.shape[1] or np.linalg.matrix_rank(design) < design.shape[1]:
         raise ValueError(
-            f"The formula's {design.shape[1]} terms cannot be told apart in {len(design)} documents. "
-            "Drop one that is constant or repeats others, and check that numbers are not text."
+            f"The formula's {design.shape[1]} terms cannot be told apart in {len(design)} "
+            "documents. Drop one that is constant or repeats others, and check that numbers are "
+            "not text."
         )
     return design
 

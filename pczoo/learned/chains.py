@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -125,7 +125,7 @@ class Party:
     rng: np.random.Generator
 
     def _in_calls(self, function: Callable[..., Any], which: Indices, *each: Any) -> Any:
-        """Call a compiled function on a fixed number of documents at a time, and join its results."""
+        """Call a compiled function on a fixed number of documents at a time."""
         parts = []
         for first in range(0, len(which), DOCUMENTS_A_CALL):
             some = np.resize(which[first : first + DOCUMENTS_A_CALL], DOCUMENTS_A_CALL)
@@ -177,7 +177,7 @@ class Party:
             )
             inputs = *self.label_inputs, self.modes.astype(np.float32)
             with jax.enable_x64(False):
-                bends = self._in_calls(lambda *each: bend(values, *each), self.everyone, *inputs)
+                bends = self._in_calls(partial(bend, values), self.everyone, *inputs)
         bags = stacked_bags(self.data.counts, self.rows, mixture.topic_word.T, self.n_entries)
 
         def frames(bags: Bag, modes: Tensor, bends: Tensor) -> Any:
@@ -193,7 +193,7 @@ class Party:
 
     @cached_property
     def noise(self) -> Matrix:
-        """Where the chains are. They start a little inside the frame's normal, clear of its tails."""
+        """Where the chains are. They start from the frame's normal, clear of its tails."""
         shape = len(self.rows), N_CHAINS, self.fit.hyper.n_topics
         return np.asarray(self.rng.standard_normal(shape, np.float32).clip(-2.5, 2.5))
 
@@ -210,9 +210,7 @@ class Party:
         for some in betas.astype(np.float32).reshape(-1, STEPS_A_CALL):
             seeds = self.rng.integers(2**31, size=len(self.rows), dtype=np.int32)
             with jax.enable_x64(False):
-                noise, *trace = self._in_calls(
-                    lambda *each: walk(values, some, *each), which, *inputs, seeds
-                )
+                noise, *trace = self._in_calls(partial(walk, values, some), which, *inputs, seeds)
             self.noise[which] = noise
             traces.append(trace)
         shares, terms = (np.concatenate(part, axis=1) for part in zip(*traces, strict=True))

@@ -44,7 +44,7 @@ def _schedule(n_steps: int) -> Vector:
 
 
 def _average(party: Party, which: Indices, n_steps: int) -> tuple[Matrix, Vector]:
-    """Each chain's log mean of p(y | π), and the part of each document's draws that is effective."""
+    """Each chain's log mean of p(y | π), and the effective part of each document's draws."""
     terms = party.walk(label_log_prob, which, np.zeros(n_steps))[1]
     weights = np.exp(terms - terms.max(axis=(1, 2), keepdims=True))
     effective = weights.mean(axis=(1, 2)) ** 2 / (weights**2).mean(axis=(1, 2))

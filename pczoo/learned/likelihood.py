@@ -182,7 +182,8 @@ def heldout_likelihood(
     if not (multinomial or method == "auto" or driver.METHODS[method].any_word_model):
         raise ValueError(
             f"method={method!r} is for multinomial words, but the word model is "
-            f"{type(mixture.word_model).__name__.lower()}. Use 'auto', 'importance', 'laplace' or 'plugin'."
+            f"{type(mixture.word_model).__name__.lower()}. Use 'auto', 'importance', "
+            "'laplace' or 'plugin'."
         )
     _check_feasible(method, counts, len(mixture.alpha))
     rng = np.random.default_rng(draw_seed(random_state))

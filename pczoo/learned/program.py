@@ -57,7 +57,7 @@ STANDARD = Program(standard.objective, slda.model, standard=True)
 def _label_dependence(
     program: Program, head: Head, hyper: Hyper, data: Dataset
 ) -> tuple[Program, set[str]]:
-    """The program with its traits, and the params that move its ``labels`` factor at fixed shares."""
+    """The program with its traits, and the params that move its label factor at fixed π."""
     rows = np.argsort(~has_label(data.labels), kind="stable")[:N_PROBES]
     probe = data.take(rows)
     docs = pack(probe._replace(counts=csr_array(probe.counts)), hyper.n_topics)

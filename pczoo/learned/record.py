@@ -74,7 +74,7 @@ class Record:
     planted : (topics,)
         Which topics began as the words that go with a label.
     saw_labels
-        Whether any label, of this fit or of the topics that it was given, may have shaped the topics.
+        Whether any label, of this fit or of an earlier one, may have shaped the topics.
     names : (topics,)
         The user's, or "".
     held_out

@@ -77,7 +77,7 @@ class Seen(NamedTuple):
     documents: Vector
     ids: Objects
     coincidence: float
-    """How often a new document would equal one of them by chance: as often as they equal each other."""
+    """How often a new document would equal one by chance: as often as they equal each other."""
 
     @classmethod
     def of(cls, X: CountsLike, data: Dataset) -> "Seen":

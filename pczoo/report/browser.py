@@ -16,7 +16,6 @@ from pczoo.data.files import write_text
 from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, labels_of
 from pczoo.data.validation import lengths
 from pczoo.estimator.model import TopicModel
-from pczoo.inference.batching.tiles import has_label
 from pczoo.interpret import words
 from pczoo.interpret.naming import Vocabulary, joined, shown_words
 from pczoo.interpret.outcomes import topic_outcomes
@@ -40,8 +39,10 @@ class Browser:
     html: str
 
     def _repr_html_(self) -> str:
-        size = "width:100%;height:860px;border:0"
-        return f'<iframe title="Topic browser" sandbox="allow-scripts" style="{size}" srcdoc="{escape(self.html)}"></iframe>'
+        return (
+            '<iframe title="Topic browser" sandbox="allow-scripts" '
+            f'style="width:100%;height:860px;border:0" srcdoc="{escape(self.html)}"></iframe>'
+        )
 
     def __repr__(self) -> str:
         return f"Topic browser of {len(self.html) / 1e6:.1f} MB"
@@ -187,10 +188,16 @@ def browse(
     if n_documents and X is None:
         raise ValueError("To show documents, pass them as X.")
     observed, y = None, None if X is None else labels_of(X, y)
-    if X is not None and y is not None and model.schema_.has_labels:
-        if has_label(model.head_.encode(y, model.schema_.words_only(X).n_docs)).any():
-            how = {"covariates": covariates, "groups": groups, "new_documents": new_documents}
-            observed = topic_outcomes(model, X, y, adjust=False, **how)  # type: ignore[arg-type]
+    if X is not None and y is not None and model.schema_.has_labels and np.any(pd.notna(y)):
+        observed = topic_outcomes(
+            model,
+            X,
+            y,
+            covariates=covariates,
+            adjust=False,
+            groups=groups,
+            new_documents=new_documents,
+        )
     data = browser_data(model, X, observed, vocabulary, covariates, n_documents)
     page = Browser(render("topics.html", title=title, browser=data, about=model.record_.labels))
     if path is not None:

@@ -108,7 +108,7 @@ def _numeric_id(table: Table, positions: list[int], values: Matrix) -> str | Non
 
 
 def _counted(table: Table, positions: list[int], values: Matrix, sure: set[int]) -> list[bool]:
-    """Which of these columns to count. Remarks, indexes and totals are not, and doubt is refused."""
+    """Which columns to count: not remarks, indexes or totals. Doubt is refused."""
     names = [table.header[position] for position in positions]
     counted = np.ones(len(names), bool)
     for j in np.flatnonzero(np.isnan(values).all(axis=0)):
