@@ -59,8 +59,9 @@ def survival(data: Path, seeds: int) -> None:
         for seed in range(seeds):
             column = "split" if "split" in whole.metadata else None
             train, test = whole.split(0.3, column=column, min_docs=5, random_state=seed)
-            settings = {"task": "survival", "n_topics": 10, "random_state": seed, "verbose": False}
-            models = pczoo.fit_zoo(train, models=PAIR, **settings)
+            models = pczoo.fit_zoo(
+                train, models=PAIR, task="survival", n_topics=10, random_state=seed, verbose=False
+            )
             result = pczoo.compare(models, test, method=[], integrated=False)
             scores = result.table["concordance"].copy()
             scores["Covariates alone"] = result.base_rate["concordance"]

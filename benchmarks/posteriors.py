@@ -6,12 +6,12 @@ from scipy.special import log_expit, logsumexp
 
 import pczoo
 from benchmarks.corpora import show
-from pczoo.arrays import Matrix, Vector
+from pczoo.arrays import Indices, Vector
 
 N_DRAWS, N_PARTS = 1_000_000, 10
 
 
-def by_prior_sampling(model: pczoo.TopicModel, counts: Matrix, y: Vector) -> Vector:
+def by_prior_sampling(model: pczoo.TopicModel, counts: Indices, y: Indices) -> Vector:
     """−log p(y | x) = log p(x) − log p(x, y), from ten million draws of the prior."""
     rng, words, both = np.random.default_rng(0), [], []
     for _ in range(N_PARTS):
@@ -32,7 +32,7 @@ def main() -> None:
     for title, settings in ("PAPER", pczoo.PAPER), ("Defaults", {}):
         how = {"n_topics": 4, "label_weight": 100, "random_state": 0, "verbose": False} | settings
         rows = {}
-        for name, model in pczoo.fit_zoo(*train, models=list(pczoo.ZOO), **how).items():  # type: ignore[arg-type]
+        for name, model in pczoo.fit_zoo(*train, models=list(pczoo.ZOO), **how).items():
             truth, found = by_prior_sampling(model, counts, y), pczoo.asymmetry(model, counts, y)
             error = abs(found["label_nll_integrated"] - truth)
             health = pczoo.posterior(model, counts[:8], y[:8])["health"].sel(mode="train")

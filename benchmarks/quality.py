@@ -93,13 +93,11 @@ def microbiomes(data: Path, seeds: int) -> None:
 
 def short(data: Path, seeds: int) -> None:
     """Test documents cut to a few tokens: the label NLL above the base rate's."""
-    for name, settings in ("movie_reviews", {}), ("toy_bars", {"n_topics": 4}):
+    for name, n_topics in ("movie_reviews", 25), ("toy_bars", 4):
         (train, test), rows = corpora.folder(data, name), []
         for seed in range(seeds):
-            model, rng = (
-                pczoo.PCSLDA(random_state=seed, verbose=False, **settings).fit(train),
-                np.random.default_rng(seed),
-            )
+            model = pczoo.PCSLDA(n_topics, random_state=seed, verbose=False).fit(train)
+            rng = np.random.default_rng(seed)
             for length in 1, 3, 10, 25:
                 whole = test.counts.toarray().astype(int)
                 cut = csr_array(

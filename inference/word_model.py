@@ -1,7 +1,7 @@
 """The protocol of a word model, log p(x | p) with p = πφ, and the default one."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,7 @@ class WordModel(ABC):
     """
 
     def __init_subclass__(cls) -> None:
-        def rebuild(names: tuple[str, ...], values: Any) -> Self:
+        def rebuild(names: tuple[str, ...], values: Any) -> "WordModel":
             model = object.__new__(cls)
             vars(model).update(zip(names, values, strict=True))
             return model

@@ -11,8 +11,9 @@ def toy(out: Path) -> None:
     """Figure B.1 of Hughes et al., scored on fresh documents."""
     train, test = datasets.toy_bars(500, random_state=0), datasets.toy_bars(500, random_state=1)
     zoo = list(pczoo.ZOO)
-    settings = {"n_topics": 4, "label_weight": 100, "random_state": 0, **pczoo.PAPER}
-    models = pczoo.fit_zoo(*train, models=zoo, **settings)
+    models = pczoo.fit_zoo(
+        *train, models=zoo, n_topics=4, label_weight=100, random_state=0, **pczoo.PAPER
+    )
     result = pczoo.compare(models, *test)
     print(f"Toy bars: is the needle there?\n\n{result}\n")
     plots.figure_b1(result).savefig(out / "figure_b1.png", dpi=110)

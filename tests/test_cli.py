@@ -44,8 +44,8 @@ def test_compare_writes_scores_and_a_report(capsys):
     assert scores["auc"].min() > 0.95
     assert "superb" in Path("results/report.html").read_text()
     printed = capsys.readouterr()
-    assert "128 documents" in printed.err
-    assert "128 documents" not in printed.out
+    assert "Training: Corpus of" in printed.err
+    assert "Training: Corpus of" not in printed.out
 
 
 @pytest.mark.slow

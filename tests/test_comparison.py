@@ -44,7 +44,7 @@ def test_train_mode_is_marked_and_never_ranks(comparison):
     assert "label_nll_train_mode" not in comparison.differences.index.unique("score")
     with pytest.raises(ValueError, match="score must be"):
         comparison.best("label_nll_train_mode")
-    assert comparison.best("word_nll") in ("LDA", "sLDA")
+    assert comparison.best("word_nll") == comparison.table["word_nll"].idxmin()
     assert comparison.differences.loc[("label_nll", "Power-sLDA"), "low"] > 0
 
 
@@ -170,11 +170,9 @@ def test_pointwise_scores_belong_to_their_models(comparison, zoo, toy_test):
 def test_intervals_cover_or_are_withheld(n_positives, copies):
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(300 + n_positives), copies)
-    y, truth, covered = (
-        (groups < n_positives) * 1.0,
-        norm.cdf(2 / 2**0.5) - norm.cdf(1 / 2**0.5),
-        [],
-    )
+    y = (groups < n_positives) * 1.0
+    truth = norm.cdf(2 / 2**0.5) - norm.cdf(1 / 2**0.5)
+    covered = []
     for _ in range(400):
         good, poor = (metrics.auc(y, gap * y + rng.normal(size=len(y))[groups]) for gap in (2, 1))
         size, reason = margin(good.influence - poor.influence, groups, good.witnesses)

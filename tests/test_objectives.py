@@ -82,14 +82,10 @@ def test_the_left_out_term_is_its_formula(name):
 
 
 def test_the_left_out_gradient_is_a_step_of_cvb0():
-    topic_word, counts = (
-        softmax(PARAMS["topic_logits"].T, axis=1),
-        COUNTS[:1] * np.array([0.5, 1, 1, 1, 1, 1]),
-    )
-    shares, docs = (
-        pczoo.map_embedding(topic_word, counts, ALPHA),
-        pack(Dataset.of(csr_array(counts)), 3),
-    )
+    topic_word = softmax(PARAMS["topic_logits"].T, axis=1)
+    counts = COUNTS[:1] * np.array([0.5, 1, 1, 1, 1, 1])
+    shares = pczoo.map_embedding(topic_word, counts, ALPHA)
+    docs = pack(Dataset.of(csr_array(counts)), 3)
     slope = jax.grad(
         lambda logs: left_out(docs.words(jnp.exp(logs)), shares, Hyper(3, 6, ALPHA)).sum()
     )

@@ -18,10 +18,8 @@ def page():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
-        page, faults = (
-            playwright.chromium.launch(executable_path=chromium, args=FLAGS).new_page(),
-            [],
-        )
+        page = playwright.chromium.launch(executable_path=chromium, args=FLAGS).new_page()
+        faults = []
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error))
         page.on(
@@ -95,7 +93,7 @@ def test_the_report_says_what_a_statistician_asks(page, fitted, tmp_path):
     assert text.index("Find a word") < text.index("Scores")
     for told in (
         "'yes', the positive class",
-        "Trained on 96 documents",
+        f"Trained on {160 - len(test)} documents",
         "Seed 0",
         "Base rate",
         "themes alone have auc",

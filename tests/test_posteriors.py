@@ -52,7 +52,7 @@ def test_both_modes_agree_with_quadrature(kind, n_topics, method, repeat, atol):
 @pytest.mark.parametrize("n_topics", [2, 3])
 @pytest.mark.parametrize("intercept", [None, -20.0])
 def test_the_integrated_loss_of_surprising_labels_agrees_with_quadrature(n_topics, intercept):
-    coef = 25 * COEF[:n_topics]
+    coef = 30 * COEF[:n_topics]
     model = reference.with_parameters(pczoo.PCSLDA, TOPICS[:n_topics], coef, 0.1, intercept)
     rng = np.random.default_rng(0)
     counts = rng.multinomial(40, rng.dirichlet(np.full(n_topics, 0.3), 24) @ TOPICS[:n_topics])
@@ -79,11 +79,9 @@ def test_train_mode_nuts_is_healthy_on_the_toy_bars(paper_zoo, toy_test):
 
 
 def test_asymmetry_by_model_and_document():
-    model, counts, y = (
-        case(pczoo.PCSLDA, 3),
-        [[0, 5, 3, 0], [9, 1, 0, 0], [0, 5, 3, 0]],
-        [1, 1, None],
-    )
+    model = case(pczoo.PCSLDA, 3)
+    counts = [[0, 5, 3, 0], [9, 1, 0, 0], [0, 5, 3, 0]]
+    y = [1, 1, None]
     table = pczoo.asymmetry({"pc": model}, counts, y, n_draws=3000).loc["pc"]
     blind, seeing = model.transform(counts), model.embed(counts, y)
     np.testing.assert_allclose(table["label_nll"][:2], -np.log(expit(blind @ COEF))[:2])

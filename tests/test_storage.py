@@ -2,6 +2,7 @@ import json
 import pickle
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ import reference
 from reference import quiet
 
 import pczoo
+from pczoo.models import Hyper
 
 FORMAT_1 = Path(__file__).parent / "data" / "format_1"
 VERSION_1 = FORMAT_1 / "reviews.pczoo"
@@ -18,6 +20,9 @@ TOPICS, X, SHARES = reference.planted(40)
 
 
 def plain(value):
+    if isinstance(value, Hyper):
+        leaves, structure = jax.tree.flatten(value)
+        return leaves, str(structure)
     return value.to_dict() if isinstance(value, pd.DataFrame) else value
 
 

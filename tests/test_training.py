@@ -138,7 +138,7 @@ def test_memory_mapped_counts_give_the_same_model_without_a_copy(zoo, toy, tmp_p
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_unrolled_solver_trains(toy):
     model = quiet(solver="unrolled", max_epochs=2, early_stopping=False).fit(*toy)
-    expected = pczoo.map_embedding(model.components_, toy[0], solver="unrolled")
+    expected = pczoo.map_embedding(model.components_, toy[0], model.alpha_, solver="unrolled")
     np.testing.assert_allclose(model.transform(toy[0]), expected, atol=1e-5)
     assert model.score(*toy) > 0.95
 
@@ -229,7 +229,8 @@ def test_alpha_is_learned_for_each_topic():
     counts = rng.multinomial(30, rng.dirichlet(alpha, 2000) @ topic_word)
     model = quiet(pczoo.LDA, alpha="auto").fit(counts)
     order = linear_sum_assignment(abs(topic_word[:, None] - model.components_).sum(-1))[1]
-    np.testing.assert_allclose(model.alpha_[order], alpha, rtol=0.5)
+    np.testing.assert_allclose(model.alpha_[order], alpha, atol=0.1)
+    assert (np.diff(model.alpha_[order]) > 0.1).all()
     np.testing.assert_allclose(
         model.transform(counts[:9]),
         pczoo.map_embedding(model.components_, counts[:9], model.alpha_),

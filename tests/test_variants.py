@@ -112,10 +112,8 @@ VARIANTS = {
 def by_numpy(params, counts):
     """The shares, the scores, and the topics and α of the words."""
     params = jax.tree.map(np.float64, params)
-    topic_word, alpha = (
-        softmax(params["topic_logits"].T, axis=1),
-        params.get("alpha", np.full(4, 0.1)),
-    )
+    topic_word = softmax(params["topic_logits"].T, axis=1)
+    alpha = params.get("alpha", np.full(4, 0.1))
     if "encoder" in params:
         shares = softmax(np.log1p(counts) @ params["encoder"], axis=1)
     else:

@@ -154,7 +154,7 @@ class Run:
         """
         order, rates = np.arange(len(batches)), np.zeros(len(batches))
         _, results = self.trainer.sweep(self._fresh_state(), batches, order, rates, hyper)
-        reports = [results[index][1] for index in order]
+        reports = [results[index][1] for index in range(len(batches))]
         for index, report in enumerate(reports):
             batches.remember(index, report.doc_topic)
         joined: Report = jax.tree.map(lambda *of: batches.collect(dict(enumerate(of))), *reports)

@@ -97,7 +97,7 @@ class _Classes(Head):
         return self.coding.classes
 
     def examples(self, n_docs: int) -> Matrix:
-        return np.arange(n_docs)[:, None] % 2.0
+        return (np.arange(n_docs)[:, None] % 2).astype(np.float64)
 
     def tag(self, tags: Tags) -> None:
         tags.estimator_type = "classifier"

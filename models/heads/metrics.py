@@ -77,7 +77,7 @@ def average_precision(labels: Matrix, scores: Matrix) -> float:
 def accuracy(labels: Matrix, decided: Matrix, weights: Vector | float = 1.0) -> Metric:
     """The part of the labelled documents in which every known label is right."""
     known = ~np.isnan(labels)
-    counted = known.any(axis=1) * np.asarray(weights, np.float64)
+    counted = np.where(known.any(axis=1), np.asarray(weights, np.float64), 0.0)
     return ratio(((labels == decided) | ~known).all(axis=1) * counted, counted)
 
 
@@ -96,6 +96,7 @@ def mean_square(labels: Matrix, means: Matrix) -> Metric:
 def rmse(labels: Matrix, means: Matrix) -> Metric:
     """The root mean squared error of all the known labels."""
     value, influence, witnesses = mean_square(labels, means)
+    assert influence is not None
     return Metric(float(np.sqrt(value)), influence / (2 * np.sqrt(value) or 1.0), witnesses)
 
 

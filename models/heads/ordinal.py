@@ -102,7 +102,8 @@ class Ordinal(Head):
     def _values(self) -> Vector:
         """What each class is worth in a mean: itself if it is a number, or else its rank from 1."""
         classes = self.coding.classes
-        return classes * 1.0 if classes.dtype.kind in "iufb" else 1.0 + np.arange(len(classes))
+        values = classes if classes.dtype.kind in "iufb" else 1 + np.arange(len(classes))
+        return values.astype(np.float64)
 
     def probabilities(self, scores: Matrix) -> Matrix:
         """A column for each class."""
@@ -155,7 +156,7 @@ class Ordinal(Head):
         return self.coding.classes
 
     def examples(self, n_docs: int) -> Matrix:
-        return np.arange(n_docs)[:, None] % 3.0
+        return (np.arange(n_docs)[:, None] % 3).astype(np.float64)
 
     def tag(self, tags: Tags) -> None:
         tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags(poor_score=True)

@@ -69,7 +69,8 @@ class TextRules:
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
         """The rules among a corpus's or a model's reader settings."""
         own = {rule.name: settings[rule.name] for rule in fields(cls)}
-        return cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in own.items()})
+        own |= {name: tuple(value) for name, value in own.items() if isinstance(value, list)}
+        return cls(**own)
 
     def count(self, texts: Iterable[Text]) -> Counted:
         """Split each text, drop the stop words, and count the n-grams of what is left."""

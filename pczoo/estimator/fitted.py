@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,7 @@ from pczoo.learned.storage import Saved, save
 class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
     """The methods and attributes of every model in the zoo, once it is fitted."""
 
-    objective: Callable[..., None] | None
+    objective: ClassVar[Callable[..., None] | None]
     fit_: Fit
     record_: Record
     seen_: Seen | None
@@ -42,19 +42,15 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
             delattr(self, name)
         self._keep_schema(schema)
         self.fit_, self.record_, self.seen_ = fit, record, seen
-        self.components_, self.params_, self.calibration_ = (
-            fit.topic_word,
-            fit.params,
-            fit.calibration,
-        )
+        self.components_ = fit.topic_word
+        self.params_ = fit.params
+        self.calibration_ = fit.calibration
         self.alpha_ = float(fit.alpha[0]) if (fit.alpha == fit.alpha[0]).all() else fit.alpha
         self.concentration_ = getattr(fit.hyper.word_model, "concentration", None)
         self.hyper_, self.label_weight_ = fit.hyper, fit.hyper.label_weight
-        self.start_, self.n_epochs_, self.converged_ = (
-            record.start,
-            record.n_epochs,
-            record.converged,
-        )
+        self.start_ = record.start
+        self.n_epochs_ = record.n_epochs
+        self.converged_ = record.converged
         self.history_ = pd.DataFrame(record.history, columns=HISTORY_COLUMNS)
         self.fit_time_, self.word_counts_ = record.fit_time, record.word_counts
         self.topic_prevalence_ = record.averages.prevalence

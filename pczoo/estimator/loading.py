@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from os import PathLike
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -22,7 +22,6 @@ from pczoo.learned.schema import Schema
 from pczoo.models import Embedder, Head, Hyper, WordModel
 from pczoo.models.heads.coding import Coding
 
-Part = TypeVar("Part")
 CLASSES = {kind.__name__: kind for kind in ZOO.values()}
 
 
@@ -30,13 +29,12 @@ class _NeedsCodeError(Exception):
     """The file is sound, but the caller must supply code for it."""
 
 
-def _descendants(base: type[Part]) -> list[type[Part]]:
-    return [found for child in base.__subclasses__() for found in (child, *_descendants(child))]
+def _descendants(base: type) -> list[type]:
+    children: list[type] = base.__subclasses__()
+    return [found for child in children for found in (child, *_descendants(child))]
 
 
-def _class_named(
-    name: str, base: type[Part], given: object, trusted: bool, option: str
-) -> type[Part]:
+def _class_named(name: str, base: type, given: object, trusted: bool, option: str) -> type[Any]:
     """One of pczoo's own classes, or the user's: as given or, once they name theirs, as defined."""
     if isinstance(given, base) and type(given).__name__ == name:
         return type(given)
@@ -72,7 +70,7 @@ def _estimator(content: dict[str, Any], cls: type[TopicModel] | None) -> tuple[T
         **{k: v for k, v in content["settings"].items() if k in model.get_params(deep=False)}
     )
     if kind.objective is None:
-        vars(model).update(variant_name=name, margin=traits["margin"])
+        model.__dict__.update(variant_name=name, margin=traits["margin"])
     return model, program
 
 
@@ -81,15 +79,13 @@ def _build(
 ) -> TopicModel:
     model, program = _estimator(content, cls)
     model.set_params(**{name: part for name, part in parts.items() if part is not None})
-    stored = content["head"]
-    head_class = _class_named(stored["class"], Head, model.head, cls is not None, "head")  # type: ignore[type-abstract]
+    stored, trusted = content["head"], cls is not None
+    head_class = _class_named(stored["class"], Head, model.head, trusted, "head")
     head = head_class(**stored["fields"], coding=Coding(**stored["coding"]))
     if not head_class.__module__.startswith("pczoo."):
         model.head = head_class(**stored["fields"])
     stored = content["word_model"]
-    word_class = _class_named(
-        stored["class"], WordModel, model.word_model, cls is not None, "word_model"
-    )  # type: ignore[type-abstract]
+    word_class = _class_named(stored["class"], WordModel, model.word_model, trusted, "word_model")
     word_model = object.__new__(word_class)
     vars(word_model).update(stored["fields"])
     if stored := content["solver"]:
@@ -100,7 +96,8 @@ def _build(
         raise _NeedsCodeError("has an embedder of its own. Pass it: load(path, solver=…)")
 
     topic_word = content["components"]
-    hyper = Hyper(*topic_word.shape, solver=solver, word_model=word_model, **content["hyper"])
+    n_topics, n_words = topic_word.shape
+    hyper = Hyper(n_topics, n_words, solver=solver, word_model=word_model, **content["hyper"])
     short = tuple(Short(rung.pop("longest"), Calibration(**rung)) for rung in content["short"])
     fit = Fit(
         program,

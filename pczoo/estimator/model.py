@@ -185,11 +185,9 @@ class TopicModel(FittedTopics):
 
     def _checked_problem(self, training: Training, memo: Memo) -> Problem:
         """The problem, as far as it follows from the settings. Whatever can be refused is."""
-        deadline, data, kind = (
-            time.monotonic() + (self.max_time or np.inf),
-            training.data,
-            type(self),
-        )
+        deadline = time.monotonic() + (self.max_time or np.inf)
+        data = training.data
+        kind = type(self)
         assert kind.objective is not None
         if self.supervised and not training.schema.has_labels:
             raise ValueError(
@@ -208,7 +206,7 @@ class TopicModel(FittedTopics):
         mean_tokens = float(data.counts.sum(dtype=np.float64)) / n_docs
         unset = self.alpha is None or _is_auto(self.alpha)
         alpha = as_alpha(default_alpha(mean_tokens) if unset else self.alpha, n_topics)
-        is_vector = _is_auto(self.alpha) or np.ndim(self.alpha) > 0
+        is_vector = _is_auto(self.alpha) or np.asarray(self.alpha).ndim > 0
         hyper = Hyper(
             n_topics,
             n_words,

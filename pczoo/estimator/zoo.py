@@ -1,5 +1,7 @@
 """The six estimators. Each names its NumPyro programs."""
 
+from typing import Any
+
 from pczoo.estimator import parameters
 from pczoo.estimator.model import TopicModel, WeightedTopicModel
 from pczoo.models import bpslda, lda, medlda, pcslda, power_slda, slda
@@ -71,7 +73,12 @@ ZOO: dict[str, type[TopicModel]] = {
 }
 """The six models, by their printed names."""
 
-PAPER = {"link": "linear", "word_term": "map", "word_model": "multinomial", "alpha": 0.1}
+PAPER: dict[str, Any] = {
+    "link": "linear",
+    "word_term": "map",
+    "word_model": "multinomial",
+    "alpha": 0.1,
+}
 """The settings that give any of the six the equations of Hughes et al.: ``PCSLDA(**PAPER)``."""
 
 for _kind in ZOO.values():

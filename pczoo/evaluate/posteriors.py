@@ -156,10 +156,8 @@ def _label_log_prob(fit: Fit, data: Dataset, shares: Matrix) -> Matrix:
     for row in range(data.n_docs):
         calibration, draws = fit.calibrations[rungs[row]], shares[..., row, :]
         raw = raw_scores(fit, data, row, draws.reshape(-1, draws.shape[-1]))
-        scores, labels = (
-            calibration.apply(raw, data.covariates[[row]]),
-            data.labels[[row] * len(raw)],
-        )
+        scores = calibration.apply(raw, data.covariates[[row]])
+        labels = data.labels[[row] * len(raw)]
         log_prob = calibration.head_for(fit.head).reported_log_prob(scores, labels)
         found[..., row] = log_prob.reshape(draws.shape[:-1])
     return found
@@ -224,10 +222,8 @@ def posterior(
         check_number(name, value, 1, whole=True)
     fit, schema = fit_of(model), model.schema_
     y = labels_of(X, y) if schema.has_labels else y
-    data, modes = (
-        schema.dataset(X, y, covariates),
-        ["predict"] if y is None else ["predict", "train"],
-    )
+    data = schema.dataset(X, y, covariates)
+    modes = ["predict"] if y is None else ["predict", "train"]
     n_kept = 1 if method == "map" else n_chains * n_draws
     size = float(n_kept) * len(modes) * data.n_docs * fit.hyper.n_topics
     check_size("Draws × documents × topics", size, MAX_SHARE_CELLS, "Pass fewer documents.")
@@ -242,7 +238,7 @@ def posterior(
         else _sample(fit, data, peaks, method, effort, draw_seed(random_state))
     )
     draws = stats.pop("doc_topic", peaks[None, None])
-    groups = {
+    groups: dict[str, Any] = {
         "posterior": xr.Dataset({"doc_topic": ((*DRAW_DIMS, "topic"), draws)}),
         "map": xr.Dataset({"doc_topic": ((*DRAW_DIMS[2:], "topic"), peaks)}),
         "constant_data": xr.Dataset({"n_tokens": ("document", lengths(data.counts))}),
@@ -291,7 +287,7 @@ def for_arviz(tree: xr.DataTree, document: int = 0, mode: str = "predict") -> An
     import arviz
 
     check_choice("mode", mode, list(tree["posterior"]["mode"].to_numpy()))
-    groups = {
+    groups: dict[str, Any] = {
         name: tree[name].to_dataset().isel(document=document, drop=True).sel(mode=mode, drop=True)
         for name in ("posterior", "sample_stats")
         if name in tree

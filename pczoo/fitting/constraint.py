@@ -33,10 +33,8 @@ class Trial(NamedTuple):
 def _loss(problem: Problem, fit: Fit, scores: Matrix) -> float:
     """The loss that the objective weighs, for an average label."""
     head = problem.head
-    labels, covariates = (
-        problem.data.labels[problem.labelled],
-        problem.data.covariates[problem.labelled],
-    )
+    labels = problem.data.labels[problem.labelled]
+    covariates = problem.data.covariates[problem.labelled]
     if problem.program.margin:
         total = head.given(fit.params).hinge_of_scores(scores, labels).sum()
     else:

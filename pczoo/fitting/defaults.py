@@ -20,7 +20,7 @@ def default_label_weight(mean_tokens: float, labels: Matrix) -> float:
 
     Very short documents get more, because there the prior on π outweighs the words.
     """
-    labelled = np.count_nonzero(has_label(labels))
+    labelled = int(has_label(labels).sum())
     a_document = SHORT_DOCUMENT_BONUS + WEIGHT_A_TOKEN * mean_tokens
     return float(a_document * len(labels) / max(labelled, 1))
 

@@ -119,7 +119,7 @@ def fit_linear(
             of_weights = unwhiten @ (pull - transposed @ slope + np.outer(centre, total))
             return np.append(of_weights, unit * (level_pull - total))
 
-        penalty = 0.5 * (np.vdot(pull, weights) + level_pull @ level)
+        penalty = 0.5 * float(np.vdot(pull, weights) + level_pull @ level)
         return features @ weights + (level - centre @ weights), penalty, gradient_of
 
     own = head.initial_params() if start is None else start.own
@@ -132,11 +132,9 @@ def fit_head(
     head: Head, doc_topic: Matrix, data: Dataset, prior_scale: float | Vector = COEF_SCALE
 ) -> Params:
     """The MAP of η, and of every param that the head declares, on fixed shares."""
-    known, n_topics, n_covariates = (
-        has_label(data.labels),
-        doc_topic.shape[1],
-        data.covariates.shape[1],
-    )
+    known = has_label(data.labels)
+    n_topics = doc_topic.shape[1]
+    n_covariates = data.covariates.shape[1]
     features = np.hstack([np.asarray(head.features(doc_topic)), data.covariates])[known]
     scales = np.append(np.full(n_topics, prior_scale), np.full(n_covariates, COVARIATE_SCALE))
     weights, intercept, own = fit_linear(head, features, data.labels[known], scales)

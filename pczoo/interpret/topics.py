@@ -54,7 +54,7 @@ def flags(model: TopicModel, names: Objects, counts: csr_array | None) -> list[s
     if record.n_docs and model.concentration_ is None:
         prior_share = alpha / (record.word_counts.sum() / record.n_docs + alpha.sum())
     earned = np.maximum(model.topic_prevalence_ - prior_share, 0)
-    for topic in np.flatnonzero((earned < UNUSED * earned.mean()) & ~record.planted):
+    for topic in np.flatnonzero((earned < UNUSED * earned.mean()) & ~record.planted).tolist():
         found[topic].append("unused")
     for topic, overlap in enumerate(np.tril(overlaps(topic_word, topic_word), -1)):
         if overlap.max() > DUPLICATE:

@@ -171,10 +171,8 @@ class Party:
         mixture, n_topics = self.fit.mixture, self.fit.hyper.n_topics
         bends = np.broadcast_to(np.float32(0), (len(self.rows), n_topics, n_topics))
         if self.seeing:
-            bend, values = (
-                self._jitted(_bends, self.fit.program.answering, self.fit.head),
-                self.values,
-            )
+            bend = self._jitted(_bends, self.fit.program.answering, self.fit.head)
+            values = self.values
             inputs = *self.label_inputs, self.modes.astype(np.float32)
             with jax.enable_x64(False):
                 bends = self._in_calls(partial(bend, values), self.everyone, *inputs)
@@ -202,10 +200,8 @@ class Party:
 
         Returns the shares and that term after each step, by document, step and chain.
         """
-        walk, values = (
-            self._jitted(_walk, self.fit.program.answering, self.fit.head, term_of),
-            self.values,
-        )
+        walk = self._jitted(_walk, self.fit.program.answering, self.fit.head, term_of)
+        values = self.values
         inputs, traces = (*self.label_inputs, self.geometry[0], self.noise), []
         for some in betas.astype(np.float32).reshape(-1, STEPS_A_CALL):
             seeds = self.rng.integers(2**31, size=len(self.rows), dtype=np.int32)

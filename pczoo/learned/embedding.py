@@ -1,5 +1,7 @@
 """MAP embeddings under anyone's topics."""
 
+from typing import Literal, overload
+
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
@@ -14,6 +16,26 @@ from pczoo.learned.parts import SOLVERS, word_model_at
 from pczoo.models import Hyper
 
 
+@overload
+def map_embedding(
+    topic_word: ArrayLike,
+    X: CountsLike,
+    alpha: ArrayLike = ...,
+    *,
+    concentration: float | None = ...,
+    solver: str = ...,
+    return_converged: Literal[False] = ...,
+) -> Matrix: ...
+@overload
+def map_embedding(
+    topic_word: ArrayLike,
+    X: CountsLike,
+    alpha: ArrayLike = ...,
+    *,
+    concentration: float | None = ...,
+    solver: str = ...,
+    return_converged: Literal[True],
+) -> tuple[Matrix, Mask]: ...
 def map_embedding(
     topic_word: ArrayLike,
     X: CountsLike,
@@ -58,12 +80,12 @@ def map_embedding(
     peak = topics.max(axis=0)
     if not peak.all():
         counts, topics = csr_array(counts[:, peak > 0]), topics[:, peak > 0]
-    if (
-        concentration is None
-    ):  # scaling a word's probabilities leaves the multinomial's MAP as it is
+    if concentration is None:
+        # Scaling a word's probabilities leaves the multinomial's MAP as it is.
         topics = topics / peak[peak > 0]
     hyper = Hyper(
-        *topics.shape,
+        n_topics=len(topics),
+        n_words=topics.shape[1],
         alpha=as_alpha(alpha, len(topics)),
         solver=SOLVERS[solver],
         word_model=word_model_at(concentration),

@@ -6,7 +6,7 @@ the label's power from 0 to 1, and the integral is the mean of their importance 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
@@ -108,8 +108,8 @@ def integrated_log_prob(
     return Integrated(found[:, 0] + units, found[:, 1])
 
 
-def integrated_mean(fit: Fit, data: Dataset, function: Callable[[Head, Matrix], Matrix]) -> Matrix:
-    """The posterior mean of a function of the calibrated scores, such as the probabilities."""
+def integrated_mean(fit: Fit, data: Dataset, function: Callable[[Any, Matrix], Matrix]) -> Matrix:
+    """The posterior mean of a function of the head and its calibrated scores."""
     rungs, means = fit.rungs(data), {}
 
     def average(party: Party) -> None:

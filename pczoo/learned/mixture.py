@@ -13,12 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import csr_array
 
-from pczoo.arrays import Matrix, Vector
+from pczoo.arrays import Indices, Matrix, Vector
 from pczoo.inference.batching.tiles import Dataset, pack
 from pczoo.inference.documents import Documents
 from pczoo.inference.embedders.base import Given, Watched
 from pczoo.inference.program import Outcome, run, run_at
-from pczoo.inference.shapes import Params, Tensor, normalise
+from pczoo.inference.shapes import Params, Scalar, Tensor, normalise
 from pczoo.inference.threads import TRACING
 from pczoo.learned.program import Program
 from pczoo.models import Head, Hyper, WordModel
@@ -50,7 +50,7 @@ def _word_factor(outcome: Outcome) -> Tensor:
     return factors.get("words", sum(others, jnp.zeros(len(outcome.report.doc_topic))))
 
 
-def _blank(counts: Matrix, head: Head, n_covariates: int, n_topics: int) -> Documents:
+def _blank(counts: Matrix | Indices, head: Head, n_covariates: int, n_topics: int) -> Documents:
     labels = np.full((len(counts), head.n_columns), np.nan)
     data = Dataset(csr_array(counts), labels, np.zeros((len(counts), n_covariates)))
     return pack(data, n_topics, dtype=np.float64)
@@ -96,15 +96,14 @@ def read_variant(
             return jax.grad(factor)(every_word.counts).ravel()[:n_words]
 
         found = {"scored": jnp.exp(jax.lax.map(log_probs, jnp.arange(n_topics)))}
-        alpha, word_model = outcome.recorded.get("alpha", hyper.alpha), hyper.word_model
+        alpha: Scalar = outcome.recorded.get("alpha", hyper.alpha)
+        word_model = hyper.word_model
         if "topic_word" in outcome.recorded:
             found["declared"] = outcome.recorded["topic_word"]
         for call in embedder.calls[:1]:
-            found["embedded"], alpha, word_model = (
-                by_word(call.words.probs),
-                call.alpha,
-                call.words.model,
-            )
+            found["embedded"] = by_word(call.words.probs)
+            alpha = call.alpha
+            word_model = call.words.model
         return found, jnp.broadcast_to(jnp.ravel(alpha), n_topics), word_model
 
     @jax.jit

@@ -49,7 +49,7 @@ class Probe(NamedTuple):
 
 def _agree(found: object, expected: object) -> bool:
     """Whether two trees of arrays are the same, but for the solver's tolerance."""
-    if jax.tree.structure(found) != jax.tree.structure(expected):
+    if len({jax.tree.structure(found), jax.tree.structure(expected)}) > 1:
         return False
     return all(
         np.shape(a) == np.shape(b)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -61,7 +62,7 @@ def _label_dependence(
     rows = np.argsort(~has_label(data.labels), kind="stable")[:N_PROBES]
     probe = data.take(rows)
     docs = pack(probe._replace(counts=csr_array(probe.counts)), hyper.n_topics)
-    traits = {}
+    traits: dict[str, Any] = {}
 
     def label_factor(params: Params) -> Tensor:
         outcome, embedder = run_at(program.objective, params, docs, head, hyper, docs.start)

@@ -45,10 +45,8 @@ class Averages:
             means = prediction.mean()
             effects = (means - means.mean(axis=0)).T @ shares / shares.sum(axis=0)
         if fit.head.n_outputs and not fit.program.own_scores:
-            excess, coef = (
-                features - features.mean(axis=0),
-                fit.head.contrasts(fit.params["coef"], shares.mean(axis=0)),
-            )
+            excess = features - features.mean(axis=0)
+            coef = fit.head.contrasts(fit.params["coef"], shares.mean(axis=0))
             covariances = (excess.T @ (excess @ coef.T) * coef.T).sum(axis=1)
             carried = covariances / (covariances.sum() or 1.0)
         return cls(shares.mean(axis=0), features.mean(axis=0), effects, carried)

@@ -127,11 +127,9 @@ class Training(NamedTuple):
         head: Head,
     ) -> "Training":
         """Learn the schema, and encode the documents by it."""
-        counts, y, covariates = (
-            as_counts(matrix_of(X)),
-            labels_of(X, y),
-            covariates_of(X, covariates),
-        )
+        counts = as_counts(matrix_of(X))
+        y = labels_of(X, y)
+        covariates = covariates_of(X, covariates)
         n_docs = counts.shape[0]
         learned = head.learn(y, n_docs)
         labels = np.empty((n_docs, 0)) if learned is None else learned.encode(y, n_docs)

@@ -131,7 +131,7 @@ def _content(saved: Saved) -> dict[str, Any]:
 
 
 def _settings_of(solver: Any) -> dict[str, Any]:
-    return dict(solver._asdict() if isinstance(solver, tuple) else asdict(solver))
+    return dict(solver._asdict() if hasattr(solver, "_asdict") else asdict(solver))
 
 
 def save(saved: Saved, path: str | PathLike[str]) -> None:

@@ -173,7 +173,7 @@ def _check_objective(problem: Problem, rng: np.random.Generator) -> None:
     )
 
 
-def _check_estimator(model: TopicModel, counts: Matrix, y: Objects) -> None:
+def _check_estimator(model: TopicModel, counts: Indices, y: Objects) -> None:
     fit = model.fit_
     _require(model.components_.shape == (N_TOPICS, N_WORDS), "components_ has the wrong shape.")
     _require(np.allclose(model.components_.sum(axis=1), 1), "Topics do not sum to one.")

@@ -84,10 +84,8 @@ def fit_zoo(
     topical = [model for model in unfitted.values() if isinstance(model, TopicModel)]
     for model in topical:
         model._check_settings()
-    training, memo = (
-        Training.of(X, y, covariates, groups, head_of(shared.task, shared.head)),
-        Memo(),
-    )
+    training = Training.of(X, y, covariates, groups, head_of(shared.task, shared.head))
+    memo = Memo()
     sizes = [model._checked_problem(training, memo).hyper for model in topical]
 
     if n_jobs is not None:

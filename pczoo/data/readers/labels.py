@@ -68,7 +68,7 @@ def _merge_spellings(cells: pd.Series, keys: pd.Series) -> pd.Series:
 def _values(table: Table, name: str, style: Beside, in_matrix: bool) -> Objects:
     cells = pd.Series(table.codes(name) if style.as_typed else table[name], dtype=object)
     if style.as_typed:
-        return np.where(cells == "", None, cells)
+        return np.asarray(cells.where(cells != "", None))
     keys = cells.map(
         {cell: " ".join(normalize("NFKC", cell).casefold().split()) for cell in set(cells)}
     )

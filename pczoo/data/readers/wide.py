@@ -212,7 +212,8 @@ def read_counts(
     beside = Beside.of(labels, keep, covariates, decimal, labels_as_typed)
     here = beside.names if outcomes is None else []
     named = [*here, *listed(id), *listed(ignore)]
-    table, descriptions, id_column = read_table(source, [*named, *vocabulary], encoding), {}, id
+    table, id_column = read_table(source, [*named, *vocabulary], encoding), id
+    descriptions: dict[str, str] = {}
     if documents == "auto":
         in_header = any(map(table.has, [*here, *vocabulary[:1]]))
         documents = "columns" if not in_header and _documents_are_columns(table) else "rows"
