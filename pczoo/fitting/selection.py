@@ -12,6 +12,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from pczoo.arrays import Vector
 from pczoo.fitting.calibrating import calibrate, trained_log_prob
 from pczoo.fitting.problem import SCORING, Problem, Start
 from pczoo.fitting.solution import HeldOut, Solution
@@ -32,6 +33,8 @@ DIMINISHED = 0.02
 """And this part of the gain so far. Train-mode objectives creep up for ever, as η grows."""
 HORIZON = 3
 """A candidate leaves the race if this many times its recent gain would not catch the leader."""
+STANDARD_ERRORS = 2.0
+"""Candidates this close on the held-out documents are tied, and the quicker one wins."""
 PATIENCE_WORK, LEAST_PATIENCE, MOST_PATIENCE = 2e7, 2, 10
 """A candidate waits for a gain for as many epochs as this work allows, within these bounds."""
 DECAY_SHARE = 5
@@ -39,13 +42,23 @@ DECAY_SHARE = 5
 
 
 class Checkpoint(NamedTuple):
-    """A candidate after some epochs. Its score is the objective for an average document."""
+    """A candidate after some epochs.
+
+    Its score is the objective for an average document: the mean of the held-out `terms`, if any.
+    """
 
     epoch: int
     score: float
     params: list[Params]
     calibration: Calibration | None = None
     held_out: HeldOut | None = None
+    terms: Vector | None = None
+
+    def margin(self, other: "Checkpoint") -> float:
+        """The gap between two scores that the choice of held-out documents could explain."""
+        if self.terms is None or other.terms is None:
+            return 0.0
+        return float(STANDARD_ERRORS * np.std(self.terms - other.terms) / np.sqrt(len(self.terms)))
 
 
 class Candidate:
@@ -100,7 +113,8 @@ class Candidate:
         # A sample may favour labelled documents. Each kind counts as it does in the corpus.
         share = problem.labelled.mean()
         weights = np.where(known, share / max(known.sum(), 1), (1 - share) / max((~known).sum(), 1))
-        return now._replace(score=float(np.average(terms, weights=weights)))
+        terms = terms * weights / weights.mean()
+        return now._replace(score=float(terms.mean()), terms=terms)
 
     def recent_gain(self, patience: int) -> float:
         """How much the best score rose in the last `patience` epochs, or would at this pace."""
@@ -123,12 +137,14 @@ def _patience(problem: Problem) -> int:
 
 
 def _goes_on(
-    candidate: Candidate, epoch: int, patience: int, worthwhile: float, lead: float
+    candidate: Candidate, epoch: int, patience: int, worthwhile: float, lead: Checkpoint
 ) -> bool:
-    """Whether a candidate is still gaining enough, and may yet catch the leader."""
+    """Whether a candidate is still gaining enough, and may yet pass the leader clearly."""
     gain = candidate.recent_gain(patience)
     gaining = epoch < patience or gain > max(patience / 2, LEAST_PATIENCE) * worthwhile
-    return gaining and candidate.best.score + HORIZON * gain >= lead
+    return gaining and candidate.best.score + HORIZON * gain >= lead.score + lead.margin(
+        candidate.best
+    )
 
 
 def _race(problem: Problem, candidates: list[Candidate]) -> tuple[Candidate, bool]:
@@ -137,16 +153,17 @@ def _race(problem: Problem, candidates: list[Candidate]) -> tuple[Candidate, boo
     racing = candidates
     for epoch in range(problem.max_epochs + 1):
         problem.each(Candidate.advance, racing)
-        lead = max(candidate.best.score for candidate in candidates)
+        lead = max((candidate.best for candidate in candidates), key=lambda best: best.score)
         if epoch >= patience // 2:
-            worthwhile = TOLERANCE * abs(lead)
+            worthwhile = TOLERANCE * abs(lead.score)
             if problem.folds:
-                so_far = lead - max(candidate.scores[0] for candidate in candidates)
+                so_far = lead.score - max(candidate.scores[0] for candidate in candidates)
                 worthwhile = max(worthwhile, DIMINISHED * so_far)
             racing = [c for c in racing if _goes_on(c, epoch, patience, worthwhile, lead)]
         if not racing or problem.out_of_time:
             break
-    winner = max(candidates, key=lambda candidate: candidate.best.score)
+    tied = [c for c in candidates if c.best.score >= lead.score - lead.margin(c.best)]
+    winner = min(tied, key=lambda candidate: (candidate.best.epoch, -candidate.best.score))
     return winner, winner not in racing
 
 
