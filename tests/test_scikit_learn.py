@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import sklearn
 from reference import quiet
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
@@ -21,19 +22,25 @@ pytestmark = [
 
 @pytest.mark.parametrize(
     "model",
-    [
-        *(kind() for kind in pczoo.ZOO.values()),
-        pczoo.PCSLDA(task="regression"),
-        pczoo.LinearBaseline(),
-    ],
+    # The other models differ from these only in their objectives.
+    [pczoo.LDA(), pczoo.PCSLDA(), pczoo.PCSLDA(task="regression"), pczoo.LinearBaseline()],
     ids=repr,
 )
 def test_check_estimator(model):
     if isinstance(model, pczoo.TopicModel):
         model.set_params(n_topics=2, max_epochs=1, early_stopping=False, verbose=False)
-    results = check_estimator(model, on_fail=None, on_skip=None)
+    negative = {"check_decision_proba_consistency": "it ignores the tag that forbids negative X"}
+    results = check_estimator(model, expected_failed_checks=negative, on_fail=None, on_skip=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
     assert sum(r["status"] == "passed" for r in results) > 45
+
+
+@pytest.mark.parametrize("name", [*pczoo.ZOO, "Linear (TF-IDF)"])
+def test_probabilities_follow_the_decision_function(name, zoo, toy_test):
+    model, X = clone(zoo[name]), toy_test[0]
+    assert model.get_params() == zoo[name].get_params()
+    chances, scores = zoo[name].predict_proba(X)[:, 1], zoo[name].decision_function(X)
+    np.testing.assert_allclose(chances, expit(scores), atol=1e-6)
 
 
 def test_pipelines_searches_pickles_and_names(reviews):

@@ -16,8 +16,13 @@ from pczoo.inference.sampling.frame import Frame
 from pczoo.inference.shapes import Tensor
 
 PILOT_TEMPERATURES, MOST_TEMPERATURES = 32, 4000
-TARGET_VARIANCE = 0.25
-"""Of the log weights. Above about one, their mean is skewed and its error is understated."""
+TARGET_VARIANCE = 0.1
+"""Of the log weights. They have a long upper tail, so with more their error is understated."""
+
+
+def _power(time: Tensor) -> Tensor:
+    """From 0 to 1, and slowest at the end, where the posterior's heavy tails open up."""
+    return 1 - (1 - time**1.3) ** 3
 
 
 def estimate(bag: Bag, prior: Prior, key: Tensor, settings: Settings) -> Tensor:
@@ -34,7 +39,7 @@ def estimate(bag: Bag, prior: Prior, key: Tensor, settings: Settings) -> Tensor:
     def anneal(n_temperatures: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
         def cool(index: Tensor, state: tuple[hmc.Chains, Tensor]) -> tuple[hmc.Chains, Tensor]:
             chains, log_weights = state
-            before, beta = (index / n_temperatures) ** 2, ((index + 1) / n_temperatures) ** 2
+            before, beta = _power(index / n_temperatures), _power((index + 1) / n_temperatures)
             moved = hmc.step(
                 parts, beta.astype(jnp.float32), chains, jax.random.fold_in(key, index)
             )

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from pczoo.inference.shapes import Tensor
 
 N_LEAPS = 3
-ANGLES = 0.06, 0.7
+ANGLES = 0.07, 0.9
 """The range of one leap's rotation, in radians."""
 
 Parts = Callable[[Tensor], tuple[Tensor, Tensor]]

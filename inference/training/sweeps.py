@@ -75,7 +75,7 @@ class Sweep:
             state, log = steps(state, docs, own_rates, settings, len(group))
             logs.append(log)
         logs[-1] = jax.device_get(logs[-1])
-        results = [
+        results = (
             jax.tree.map(itemgetter(turn), log) for log in logs for turn in range(STEPS_PER_CALL)
-        ]
+        )
         return state, dict(zip(order.tolist(), results, strict=False))

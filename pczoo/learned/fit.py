@@ -170,7 +170,7 @@ class Fit:
             sizes = values.word_topic.shape, values.word_topic.dtype, docs.counts.shape
             if seeing and not program.train_mode:
                 compiled = jitted(n_topics, seeing_labels, program, head, sizes=sizes)
-                return Answer(*compiled(values, self.calibration, docs))
+                return Answer(*compiled(values, jax.tree.map(np.asarray, self.calibration), docs))
             values = values._replace(params={}) if bare else values
             return Answer(*jitted(n_topics, as_written, program, head, sizes=sizes)(values, docs))
 

@@ -21,7 +21,7 @@ from pczoo.learned.chains import STEPS_A_CALL, Party, parties, raw_scores
 from pczoo.learned.fit import Fit
 from pczoo.models import Head
 
-TOLERANCE = 0.02
+TOLERANCE = 0.025
 """The Monte Carlo error to aim for: in nats or, where the loss is above one, as a part of it."""
 WARM_UP, PILOT_STEPS, MOST_STEPS = 16, 16, 2048
 LEAST_EFFECTIVE = 0.15

@@ -97,7 +97,7 @@ def doubtful_columns(names: list[str], values: Matrix) -> Mask:
     doubtful = np.zeros(len(names), bool)
     for j in np.flatnonzero(usual):
         doubtful[j] = _serial(values[:, j], first=j == 0) or _steadier_than_chance(values[:, j])
-    fractional = (values % 1 != 0).any(axis=0)
+    fractional = (values != np.floor(values)).any(axis=0)
     if fractional.mean() <= FEW:  # a measurement among whole counts
         doubtful |= fractional
 
@@ -106,7 +106,7 @@ def doubtful_columns(names: list[str], values: Matrix) -> Mask:
     ranked = np.sort(medians[plain])[::-1]
     scale = max(ranked[min(2, len(ranked) // 3)], 1) if len(ranked) else np.inf
     large = (medians >= LARGE) & (medians > OUT_OF_SCALE * scale)
-    lengths = values[:, plain].sum(axis=1)
+    lengths = values @ plain
     for j in np.flatnonzero(~doubtful & (hinted | large)):
         column = values[:, j]
         others = lengths - column if plain[j] else lengths

@@ -5,7 +5,7 @@ import gzip
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -24,6 +24,9 @@ DELIMITERS = ",;\t|"
 MAX_CELL_LENGTH = 2**31 - 1
 QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
+Row = tuple[str, ...]
+"""Not a list, since millions of those would keep the garbage collector busy."""
+
 
 def open_text(path: Path, encoding: str) -> TextIO:
     """A text file, gzipped or not, with its line endings as they are."""
@@ -41,30 +44,32 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(before)
 
 
-def _split(line: str, delimiter: str) -> list[str]:
-    return line.rstrip("\r\n").split(delimiter) if line.strip("\r\n") else []
+def _split(line: str, delimiter: str) -> Row:
+    return tuple(line.rstrip("\r\n").split(delimiter)) if line.strip("\r\n") else ()
 
 
-def _row_a_line(lines: list[str]) -> list[list[str]] | None:
+def _unwrapped(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if QUOTED.fullmatch(cell) else cell
+
+
+def _row_a_line(lines: list[str]) -> list[Row] | None:
     """Tab-separated rows, if every line is a whole one. A quote is then text, or wraps one cell."""
     rows = [_split(line, "\t") for line in lines]
     if len({len(row) for row in rows if row}) > 1:
         return None
-    for line, row in zip(lines, rows, strict=True):
-        if '"' in line:
-            row[:] = [c[1:-1].replace('""', '"') if QUOTED.fullmatch(c) else c for c in row]
-    return rows
+    pairs = zip(lines, rows, strict=True)
+    return [tuple(map(_unwrapped, row)) if '"' in line else row for line, row in pairs]
 
 
-def _quoted_rows(lines: list[str], delimiter: str, n_above: int) -> list[list[str]]:
+def _quoted_rows(lines: list[str], delimiter: str, n_above: int) -> list[Row]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     rows, spans, done = [], [], 0
     try:
         for row in reader:
-            rows.append(row)
-            if reader.line_num > done + 1:
-                spans.append(range(done, reader.line_num))
-            done = reader.line_num
+            rows.append(tuple(row))
+            first, done = done, reader.line_num
+            if done > first + 1:
+                spans.append(range(first, done))
     except csv.Error as error:
         raise ValueError(f"line {n_above + done + 1}: {error}; check its quotes") from None
 
@@ -113,15 +118,16 @@ def read_delimited(path: Path, wanted: Collection[str], encoding: str) -> Grid:
         rows = rows or _quoted_rows(lines, delimiter, title.line_num)
 
     if delimiter != "," and lacks_first_name(rows):  # one comma too many may be prose
-        rows[0].insert(0, "")
+        rows[0] = ("", *rows[0])
     width, numbers = len(rows[0]), header.row + 1 + np.arange(len(rows))
-    cells = np.full((len(rows), width), "", dtype=object)
-    for index, row in enumerate(rows):
-        if len(row) >= width and not "".join(row[width:]).strip():
-            cells[index] = row[:width]
-        elif "".join(row).strip():
+    for index in np.flatnonzero(np.fromiter(map(len, rows), int) != width):
+        row = rows[index]
+        misplaced = row[width:] if len(row) > width else row
+        if "".join(misplaced).strip():
             raise ValueError(
                 f"row {numbers[index]} has {len(row)} cells, but the header has {width}. Check its "
                 "quotes and delimiters, and remove notes below the table"
             )
-    return Grid(cells, numbers, laid_out=True, delimiter=delimiter)
+        rows[index] = row[:width] if len(row) > width else ("",) * width
+    cells = np.fromiter(chain.from_iterable(rows), object, len(rows) * width)
+    return Grid(cells.reshape(-1, width), numbers, laid_out=True, delimiter=delimiter)

@@ -74,8 +74,8 @@ def as_text(cell: Any) -> Text:
 
 def lacks_first_name(rows: Sequence[Sequence[str]]) -> bool:
     """Whether the header is one short of every row, as R writes it above its row names."""
-    header, *later = (row for row in rows if row)
-    widths = {len(row) for row in later}
+    header, *later = filter(None, rows)
+    widths = set(map(len, later))
     return widths == {len(header) + 1} and any(row[-1] for row in later)
 
 
@@ -84,13 +84,14 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> Heade
     keys = set(map(name_key, wanted))
     found = [Header(0, False, False, 0, 0)]
     for index, row in enumerate(rows):
-        names = [name_key(cell) for cell in row if cell.strip()]
+        names = list(filter(str.strip, row))
         later = [other for other in rows[index + 1 :] if other]
         fits = not later or len(row) in map(len, later)
         if names and not fits:
             fits = lacks_first_name(rows[index:]) and any(map(is_number, later[0]))
         full = fits and len(names) > max(1, len(row) / 2)
-        found.append(Header(len(keys.intersection(names)), full, bool(names), -index, len(names)))
+        n_wanted = len(keys.intersection(map(name_key, set(names))))
+        found.append(Header(n_wanted, full, bool(names), -index, len(names)))
     return max(found)
 
 

@@ -70,20 +70,20 @@ def _values(table: Table, name: str, style: Beside, in_matrix: bool) -> Objects:
     if style.as_typed:
         return np.asarray(cells.where(cells != "", None))
     keys = cells.map(
-        {cell: " ".join(normalize("NFKC", cell).casefold().split()) for cell in set(cells)}
+        {cell: " ".join(normalize("NFKC", cell).casefold().split()) for cell in cells.unique()}
     )
     hint = f" {AS_TYPED}" if name in style.labels else ""
-    has_plus = any(key and not key.strip("+") for key in set(keys))
+    has_plus = any(key and not key.strip("+") for key in keys.unique())
     blank = keys.isin(BLANKS - DASHES if has_plus else BLANKS).to_numpy()
     if marks := sorted(set(cells[blank]) - {""}):
         table.notes.append(f"In {name!r}, read {examples(marks)} as blank.{hint}")
     cells, keys = cells[~blank], keys[~blank]
     values = table.numbers(cells.to_numpy(), style.decimal)
-    if set(keys) <= set(TRUTH):
-        one_way = any(set(keys) <= set(pair) for pair in TRUTHS[1:])
+    if (spellings := set(keys.unique())) <= set(TRUTH):
+        one_way = any(spellings <= set(pair) for pair in TRUTHS[1:])
         found = keys if one_way and not in_matrix else keys.map(TRUTH)
     else:
-        if np.isnan(values).any() or cells.str.fullmatch(CODE).any():
+        if np.isnan(values).any() or cells.drop_duplicates().str.fullmatch(CODE).any():
             found = _merge_spellings(cells, keys)
         else:
             whole = (values % 1 == 0).all() and abs(values).max() < 2**63

@@ -37,7 +37,8 @@ def read_numbers(cells: Objects, decimal: str | None, place: str, delimiter: str
     """Cells as numbers, with NaN for those that are none. One decimal mark holds for them all."""
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', but is {decimal!r}.")
-    codes, distinct = pd.factorize(cells.ravel())
+    values, others = np.zeros(cells.shape), cells != "0"  # most cells of a table of counts are 0
+    codes, distinct = pd.factorize(cells[others])
     point, comma = (np.array([number(cell, mark) for cell in distinct]) for mark in ".,")
     if decimal is None:
         misses = np.isnan(point).sum(), np.isnan(comma).sum()
@@ -50,4 +51,5 @@ def read_numbers(cells: Objects, decimal: str | None, place: str, delimiter: str
                 f"In {place}, {doubtful[0]!r} could have a decimal mark or a thousands mark. "
                 "Say which: pass decimal='.' or decimal=','."
             )
-    return np.asarray((comma if decimal == "," else point)[codes].reshape(cells.shape))
+    values[others] = (comma if decimal == "," else point)[codes]
+    return values

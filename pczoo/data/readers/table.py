@@ -5,6 +5,7 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -32,7 +33,7 @@ SPREADSHEET_ERRORS = (
     *("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"),
     UNCALCULATED,
 )
-ROUNDED_CODE = r"\d([.,]\d+)?[eE]\+\d\d"
+ROUNDED_CODE = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
 """What a spreadsheet leaves of a long id or code."""
 SURE_TOTAL = 4
 """A row with this many figures, all sums of as many rows, is a total whatever it is called."""
@@ -92,10 +93,14 @@ def read_table(source: Source, wanted: Collection[str], encoding: str = UTF8) ->
     """The rows of data in a file or a DataFrame. The `wanted` names help to find its header."""
     name = "the table" if isinstance(source, pd.DataFrame) else str(source)
     grid = _read(source, wanted, encoding)
-    codes, distinct = pd.factorize(grid.cells.ravel())
-    distinct, codes = np.frompyfunc(_trim, 1, 1)(distinct), codes.reshape(grid.cells.shape)
-    filled = (distinct != "")[codes]
-    cells = distinct[codes[:, filled.any(axis=0)]]
+    cells, untrimmed = grid.cells, np.fromiter(set(grid.cells.flat), object)
+    distinct = np.frompyfunc(_trim, 1, 1)(untrimmed)
+    if (distinct != untrimmed).any():
+        trimmed = dict(zip(untrimmed, distinct, strict=True))
+        cells = np.frompyfunc(trimmed.get, 1, 1)(cells)
+    filled = cells.astype(bool)
+    if not filled.any(axis=0).all():
+        cells = cells[:, filled.any(axis=0)]
     header, cells, rows, notes = cells[0], cells[1:], grid.rows[1:], list(grid.notes)
     if grid.laid_out and len(header) > 1:  # in a single column, an empty row is an empty document
         repeated = cells[:, -1] == header[-1]
@@ -109,7 +114,7 @@ def read_table(source: Source, wanted: Collection[str], encoding: str = UTF8) ->
     if _ends_in_total(cells):
         cells, rows = cells[:-1], rows[:-1]
         notes.append(f"Skipped the last row of {name}, which is a total.")
-    return Table(name, header.tolist(), cells, rows, grid.delimiter, notes)
+    return Table(name, header.tolist(), cells, distinct, rows, grid.delimiter, notes)
 
 
 class Table:
@@ -118,6 +123,8 @@ class Table:
     Attributes
     ----------
     cells : (rows, columns)
+    distinct
+        Every value that a cell has, so that each is examined once.
     rows : (rows,)
         The rows' numbers in the file, for messages.
     notes
@@ -129,12 +136,13 @@ class Table:
         name: str,
         header: list[str],
         cells: Objects,
+        distinct: Objects,
         rows: Indices,
         delimiter: str,
         notes: list[str],
     ) -> None:
         self.name, self.header, self.cells, self.rows = name, header, cells, rows
-        self.delimiter, self.notes = delimiter, notes
+        self.distinct, self.delimiter, self.notes = distinct, delimiter, notes
         self._positions = defaultdict(list)
         for position, column in enumerate(header):
             self._positions[name_key(column)].append(position)
@@ -164,23 +172,33 @@ class Table:
                 f"{self.cells[row, position][:40]!r} {fault}"
             )
 
+    @cached_property
+    def _flawed(self) -> tuple[set[Text], set[Text], set[Text]]:
+        """The values that are lists, that are failed formulas, and that are rounded codes."""
+        lists: set[Text] = {cell for cell in self.distinct if not isinstance(cell, str)}
+        signed = [cell for cell in self.distinct if "+" in cell and cell not in lists]
+        errors = set(self.distinct).intersection(SPREADSHEET_ERRORS)
+        return lists, errors, set(filter(ROUNDED_CODE.fullmatch, signed))
+
+    def _refuse_values(self, position: int, values: set[Text], fault: str) -> None:
+        if values:
+            faulty = np.array([cell in values for cell in self.cells[:, position]])
+            self.refuse(position, faulty, fault)
+
     def __getitem__(self, name: str) -> Objects:
         """A column of single values, such as labels."""
-        position = self.position(name)
-        cells = self.cells[:, position]
-        if pd.api.types.infer_dtype(cells) != "string":
-            lists = np.array([not isinstance(cell, str) for cell in cells])
-            self.refuse(position, lists, "is a list. Give each of its values a column or a row.")
-        broken = pd.Index(cells, dtype=object).isin(SPREADSHEET_ERRORS)
-        self.refuse(position, broken, "is a formula with no result. Correct it, or empty the cell.")
-        return cells
+        position, (lists, errors, _) = self.position(name), self._flawed
+        fault = "is a list. Give each of its values a column or a row."
+        self._refuse_values(position, lists, fault)
+        fault = "is a formula with no result. Correct it, or empty the cell."
+        self._refuse_values(position, errors, fault)
+        return self.cells[:, position]
 
     def codes(self, name: str) -> Objects:
         """A column of ids or codes, which must have all their digits."""
-        cells = self[name]
-        rounded = pd.Series(cells, dtype="str").str.fullmatch(ROUNDED_CODE).to_numpy()
+        cells, (_, _, rounded) = self[name], self._flawed
         fault = "is a long code that was rounded as a number. Export the column as text."
-        self.refuse(self.position(name), rounded, fault)
+        self._refuse_values(self.position(name), rounded, fault)
         return cells
 
     def numbers(self, cells: Objects, decimal: str | None) -> Matrix:

@@ -72,7 +72,8 @@ def _turned(table: Table, ignore: list[str]) -> tuple[Table, dict[str, str]]:
         table.notes.append(f"Not documents: the columns {examples(left)}.")
     cells = np.column_stack([np.array(table.header, object)[samples], table.cells[:, samples].T])
     name = f"{table.name} (with its rows and columns exchanged)"
-    turned = Table(name, ["", *words], cells, np.array(samples) + 1, table.delimiter, table.notes)
+    rows = np.array(samples) + 1
+    turned = Table(name, ["", *words], cells, table.distinct, rows, table.delimiter, table.notes)
     texts = table.cells[:, remarks[-1]] if remarks else ()
     return turned, {word: text for word, text in zip(words, texts, strict=False) if text}
 
@@ -114,13 +115,15 @@ def _counted(table: Table, positions: list[int], values: Matrix, sure: set[int])
     for j in np.flatnonzero(np.isnan(values).all(axis=0)):
         counted[j] = set(table.cells[:, positions[j]]) <= {"", *SPREADSHEET_ERRORS}
     counted &= [not (name and is_unnamed(name)) for name in names]
-    table.check_counts(list(compress(positions, counted)), values[:, counted])
+    numbers = values.compress(counted, axis=1)
+    table.check_counts(list(compress(positions, counted)), numbers)
+    numbers[np.isnan(numbers)] = 0
 
     asked = counted & ~np.isin(positions, list(sure))
-    numbers = np.nan_to_num(values[:, counted])
     totals, doubtful = np.zeros((2, len(names)), bool)
     totals[counted] = row_totals(list(compress(names, counted)), numbers)
-    numbers, counted = numbers[:, ~(totals & asked)[counted]], counted & ~(totals & asked)
+    if (totals & asked).any():
+        numbers, counted = numbers[:, ~(totals & asked)[counted]], counted & ~(totals & asked)
     if counted.any():
         doubtful[counted] = doubtful_columns(list(compress(names, counted)), numbers)
     if found := list(compress(names, doubtful & asked)):
@@ -137,7 +140,7 @@ def _word_columns(
 ) -> tuple[list[int], Matrix, str | None]:
     """The positions of the counts, their values, and the id, which may be found on the way."""
     others = [j for j in range(len(table.header)) if j not in claimed]
-    values = table.numbers(table.cells[:, others], decimal)
+    values = table.numbers(table.cells.take(others, axis=1), decimal)
     sure = set(map(table.position, also_count))
     unsure = others and others[0] not in sure and (id is None or is_unnamed(id))
     if unsure and (found := _numeric_id(table, others, values)):
@@ -151,7 +154,7 @@ def _word_columns(
         )
     for position in positions:
         table.position(table.header[position])  # refuses a name that two columns share
-    return positions, values[:, counted], id
+    return positions, values.compress(counted, axis=1), id
 
 
 def _outcome_ids(table: Table, ids: Iterable[str]) -> str:
@@ -247,8 +250,9 @@ def read_counts(
     if empty := np.isnan(values).sum():
         table.notes.append(f"Read {empty:,} empty cells as zero.")
 
+    found = np.nonzero(values > 0)
     corpus = Corpus(
-        csr_array(np.nan_to_num(values, copy=False)),
+        csr_array((values[found], found), shape=values.shape),
         np.array(vocabulary, dtype=object),
         table.ids(id_column),
         **(beside.read(table) if outcomes is None else {}),
