@@ -8,7 +8,7 @@ import pandas as pd
 
 import pczoo
 from benchmarks import corpora
-from pczoo.likelihood import log_coefficient
+from pczoo.learned.likelihood import log_coefficient
 
 
 def main() -> None:
@@ -28,7 +28,9 @@ def main() -> None:
         }
         settings |= pczoo.PAPER if options.paper else {}
         models = pczoo.fit_zoo(train, models=list(pczoo.ZOO), **settings)
-        table = pczoo.compare(models, train, method=[]).table.filter(regex="^label_nll(?!.*mcse)")
+        table = pczoo.compare(models, train, method=[], integrated=False).table.filter(
+            regex="^label_nll(?!.*mcse)"
+        )
         for name, model in models.items():
             words = (counts * np.log(model.transform(train) @ model.components_)).sum()
             table.loc[name, "words_at_map"] = (

@@ -15,9 +15,9 @@ from pczoo.plots.style import LABEL_AXIS, WORD_AXIS, axes, colours, plain
 
 MARKERS = "osD^vP"
 LOSSES = {
-    "label_nll_train_mode": ("train mode: has seen the label", "0.75"),
-    "label_nll": ("predict mode, at the MAP", "C3"),
-    "label_nll_integrated": ("predict mode, integrated", "C0"),
+    "label_nll_train_mode": ("train mode: has seen the label", "C3"),
+    "label_nll": ("predict mode, at the MAP", "C0"),
+    "label_nll_integrated": ("predict mode, integrated", "lightskyblue"),
 }
 
 
@@ -40,7 +40,7 @@ def landscape(result: Results, ax: Axes | None = None) -> Axes:
     if not {"word_nll", "label_nll_train_mode"} <= set(result.table):
         raise ValueError("The landscape needs a comparison of both words and labels.")
     ax, table = axes(ax, (7.6, 4.4)), result.table
-    sizes = iter(np.linspace(13, 5, table["word_nll"].count()))
+    sizes = iter(np.linspace(16, 8, table["word_nll"].count()))
     for (name, colour), marker in zip(colours(table.index).items(), cycle(MARKERS)):
         row = table.loc[name]
         words, blind, seeing = row[["word_nll", "label_nll", "label_nll_train_mode"]]
@@ -106,7 +106,7 @@ def losses(result: Results, ax: Axes | None = None) -> Axes:
         )
     ax.set_xticks(places, list(map(plain, table.index)))
     ax.set(ylabel=LABEL_AXIS)
-    ax.legend(frameon=False)
+    ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return ax
 
 
