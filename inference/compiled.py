@@ -6,7 +6,7 @@ shelved by that number, and the shelf that was used longest ago is dropped.
 """
 
 from collections.abc import Callable, Hashable
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -18,9 +18,22 @@ N_SHELVES, SHELF_SIZE = 5, 64
 _lock = Lock()
 
 
-def quick_options(level: int) -> dict[str, int]:
-    """A lower optimisation level, which on a CPU compiles far sooner and runs nearly as fast."""
-    return {"xla_backend_optimization_level": level} if jax.default_backend() == "cpu" else {}
+@cache
+def quick_options(level: int) -> dict[str, int | bool]:
+    """For a CPU, at an optimisation level from 1 to 3. They compile sooner, and run about as fast.
+
+    XLA's loop emitters compile our programs in two thirds of the time of its fusion emitters. That
+    choice is no stable part of XLA, so it is made only where XLA still offers it.
+    """
+    if jax.default_backend() != "cpu":
+        return {}
+    options: dict[str, int | bool] = {"xla_backend_optimization_level": level}
+    loops = {"xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(lambda: 0).lower().compile(loops)
+    except jax.errors.JaxRuntimeError:
+        return options
+    return options | loops
 
 
 @lru_cache(N_SHELVES)

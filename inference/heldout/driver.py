@@ -19,7 +19,7 @@ from pczoo.inference.word_model import WordModel
 
 Estimator = Callable[[Bag, Prior, Tensor, Settings], Tensor]
 
-BATCH_CELLS = (2**17, 2**26)
+BATCH_CELLS = (2**18, 2**26)
 """The work in one call, on a CPU and on an accelerator."""
 FEWEST_FOR_TAIL, NO_TAIL, ENDLESS_TAIL = 50, 1e-6, 100
 TAIL_DOUBT = 0.1
@@ -86,27 +86,28 @@ def _estimate_batch(
     return jax.lax.map(one, (bags, seeds), batch_size=side_by_side)
 
 
-def combine(log_estimates: Vector) -> tuple[float, float, float]:
+def combine(log_estimates: Matrix) -> tuple[Vector, Vector, Vector]:
     """The log of the mean of independent estimates, its standard error, and their effective size.
 
-    The error is the jackknife's. Unlike the delta method's, it keeps growing when one estimate
-    outweighs all the others. The logarithm of an unbiased estimate is low by half its variance,
-    which is added back.
+    The estimates run along the last axis. The error is the jackknife's. Unlike the delta method's,
+    it keeps growing when one estimate outweighs all the others. The logarithm of an unbiased
+    estimate is low by half its variance, which is added back.
     """
-    n = len(log_estimates)
+    n, ranked = log_estimates.shape[-1], np.sort(log_estimates)
+    largest = ranked[..., -1]
     if n == 1:
-        return float(log_estimates[0]), np.nan, np.nan
-    ranked = np.sort(log_estimates)
-    weights = np.exp(ranked - ranked[-1])
-    without = np.append(
-        np.log(weights.sum() - weights[:-1]), np.logaddexp.reduce(ranked[:-1]) - ranked[-1]
-    )
-    ess = weights.sum() ** 2 / (weights @ weights)
+        return largest, np.full_like(largest, np.nan), np.full_like(largest, np.nan)
+    relative = ranked - largest[..., None]
+    weights = np.exp(relative)
+    without_largest = np.logaddexp.reduce(relative[..., :-1], axis=-1, keepdims=True)
+    without_others = np.log(weights.sum(-1, keepdims=True) - weights[..., :-1])
+    without = np.concatenate([without_others, without_largest], axis=-1)
+    ess = weights.sum(-1) ** 2 / (weights**2).sum(-1)
     bias = (1 / ess - 1 / n) / 2
-    return ranked[-1] + np.log(weights.mean()) + bias, np.sqrt((n - 1) * without.var()), ess
+    return largest + np.log(weights.mean(-1)) + bias, np.sqrt((n - 1) * without.var(-1)), ess
 
 
-def combine_smoothed(log_weights: Vector) -> tuple[float, float, float, float]:
+def combine_smoothed(log_weights: Vector) -> tuple[Vector, Vector, Vector, float]:
     """`combine` for importance weights, after Pareto smoothing, and then their tail's shape k.
 
     Above k = 0.5 the weights have no variance, and the error falls more slowly than their spread
@@ -184,10 +185,10 @@ def run(
         return np.asarray(found)[: len(rows)]
 
     def estimate(rows: Indices) -> None:
-        for row, values in zip(rows, draw(rows), strict=True):
-            results[:, row] = (
-                combine_smoothed(values) if name == "importance" else (*combine(values), np.nan)
-            )
+        if name == "importance":
+            results[:, rows] = np.transpose([combine_smoothed(each) for each in draw(rows)])
+        else:
+            results[:-1, rows] = combine(draw(rows))
 
     batches = []
     for length in np.unique(padded):

@@ -29,7 +29,8 @@ LONG = 256
 
 
 def _look_ahead(bag: Bag, alpha: PerTopic) -> Float[Tensor, "block topic"]:
-    """r for each block, from collapsed mean-field responsibilities."""
+    """r for each block, from collapsed mean-field responsibilities. It need not be precise."""
+    bag, alpha = jax.tree.map(lambda leaf: leaf.astype(jnp.float32), (bag, alpha))
 
     def step(_: Tensor, shares: Tensor) -> Tensor:
         others = jnp.maximum(shares.sum(0) - shares, 0)
@@ -60,7 +61,8 @@ def estimate(bag: Bag, prior: Prior, key: Tensor, settings: Settings) -> Tensor:
     n_topics, size = len(prior.alpha), max(settings.n_samples // N_RUNS, 1)
     size *= 4 if len(bag.counts) > LONG else 1
     peaks = bag.probs.max(-1)
-    probs = (bag.probs / peaks[:, None]).astype(jnp.float32).reshape(-1, BLOCK, n_topics, 1)
+    bag = bag._replace(probs=bag.probs / peaks[:, None])
+    probs = bag.probs.astype(jnp.float32).reshape(-1, BLOCK, n_topics, 1)
     real = (bag.counts > 0).reshape(-1, BLOCK)
     ahead = (prior.alpha + _look_ahead(bag, prior.alpha)).astype(jnp.float32)[..., None]
     running_sum = jnp.tri(n_topics, dtype=jnp.float32)

@@ -16,12 +16,11 @@ from numpy.typing import NDArray
 
 from pczoo.inference.batching.batches import Minibatches
 from pczoo.inference.batching.tiles import stack
+from pczoo.inference.compiled import quick_options
 from pczoo.inference.documents import Documents
 from pczoo.inference.training.sharding import Devices
 
 STEPS_PER_CALL = 8
-QUICK_COMPILE = {"xla_backend_optimization_level": 2}
-"""On a CPU, compiles about 40% sooner and runs about 6% slower. That suits small problems."""
 
 Step = Callable[[Any, Documents, Any, Any], tuple[Any, Any]]
 """(state, batch, rate, settings) ↦ (state, result)."""
@@ -46,8 +45,9 @@ class Sweep:
             blank = jax.tree.map(lambda s: jnp.zeros((len(rates), *s.shape), s.dtype), shapes)
             return jax.lax.fori_loop(0, count, record, (state, blank))
 
-        self.quick = jax.jit(steps, donate_argnums=0, compiler_options=QUICK_COMPILE)
-        self.optimised = jax.jit(steps, donate_argnums=0)
+        # Level 2 compiles about 40% sooner and runs about 6% slower, which suits small problems.
+        self.quick = jax.jit(steps, donate_argnums=0, compiler_options=quick_options(2))
+        self.optimised = jax.jit(steps, donate_argnums=0, compiler_options=quick_options(3))
         self.devices = devices
 
     def __call__(

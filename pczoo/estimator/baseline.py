@@ -31,7 +31,8 @@ from pczoo.models.heads.likelihood import COVARIATE_SCALE
 
 VARIANCES = np.logspace(-2, 4, 13)
 """Of the prior on each weight, to try, for rows of unit mean squared length."""
-PATIENCE = 2
+PATIENCE, CLEARLY_WORSE = 2, 0.01
+"""Weaker penalties are tried until this many gain nothing, or the loss rises by this part."""
 FEATURES = ("tfidf", "counts")
 
 
@@ -153,7 +154,7 @@ class LinearBaseline(Predicts, BaseEstimator):
 def _tuned(
     head: Head, rows: csr_array, labels: Matrix, groups: Indices, data: Dataset, seed: int
 ) -> Linear:
-    """Weaken the penalty until the held-out loss has risen twice, and refit at the best."""
+    """Weaken the penalty until the held-out loss rises, and refit at the best."""
     folds = tuning_folds(labels, groups, seed)
     splits = [(rows[kept], labels[kept], rows[held], labels[held]) for kept, held in folds]
 
@@ -172,7 +173,7 @@ def _tuned(
         if loss < best_loss:
             best_loss, best_index, best_fit = loss, index, fits[0]
             measured = head.measure(np.vstack(scores), np.vstack([split[3] for split in splits]))
-        if index >= best_index + PATIENCE:
+        if index >= best_index + PATIENCE or loss - best_loss > CLEARLY_WORSE * abs(best_loss):
             break
     found = fit_linear(head, rows, labels, scales(VARIANCES[best_index]), best_fit)
     return found._replace(own=found.own | (measured or head.measure(found.scores(rows), labels)))

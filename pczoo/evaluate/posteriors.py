@@ -35,8 +35,8 @@ DRAW_DIMS = ("chain", "draw", "mode", "document")
 ACCEPTANCES = (0.85, 0.97, 0.995)
 """NUTS's targets. A document whose draws diverge is sampled again at the next."""
 FEW_DIVERGENCES, MANY_DIVERGENCES = 0.002, 0.01
-GOOD_R_HAT, BAD_R_HAT = 1.05, 1.1
-THINNINGS = (1, 4, 16, 64)
+GOOD_R_HAT, BAD_R_HAT = 1.08, 1.1
+THINNINGS = (1, 2, 4, 8, 16, 32, 64)
 """The steps between the draws of "hmc". A document whose chains disagree goes on at the next."""
 HMC_WARM_UP = 16
 
@@ -97,16 +97,17 @@ def _by_nuts(party: Party, effort: Effort) -> list[Params]:
 def _by_hmc(party: Party, effort: Effort) -> list[Params]:
     """Many short chains with steps of fixed number, for all the documents at once."""
     term, power = (label_term, 1.0) if party.seeing else (label_log_prob, 0.0)
-    n_steps = -(-effort.n_draws // STEPS_A_CALL) * STEPS_A_CALL
-    draws = np.empty((N_CHAINS, n_steps, len(party.rows), party.fit.hyper.n_topics))
+    n_kept = -(-effort.n_draws // (2 * STEPS_A_CALL)) * 2 * STEPS_A_CALL
+    draws = np.empty((N_CHAINS, n_kept, len(party.rows), party.fit.hyper.n_topics))
     which = party.everyone
+    party.walk(term, which, np.full(HMC_WARM_UP, power))
     for thinning in THINNINGS:
-        party.walk(term, which, np.full(HMC_WARM_UP * thinning, power))
-        for first in range(0, n_steps, STEPS_A_CALL):
+        n_old = 0 if thinning == 1 else n_kept // 2  # a run that doubles keeps every second draw
+        draws[:, :n_old, which] = draws[:, 1 : 2 * n_old : 2, which]
+        for first in range(n_old, n_kept, STEPS_A_CALL):
             shares = party.walk(term, which, np.full(STEPS_A_CALL * thinning, power))[0]
-            draws[:, first : first + STEPS_A_CALL, which] = shares[:, ::thinning].transpose(
-                2, 1, 0, 3
-            )
+            kept = shares[:, thinning - 1 :: thinning]
+            draws[:, first : first + STEPS_A_CALL, which] = kept.transpose(2, 1, 0, 3)
         which = which[r_hat(draws[:, :, which]) > GOOD_R_HAT]
         if not len(which):
             break

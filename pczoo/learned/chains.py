@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import jax
@@ -18,7 +19,7 @@ from pczoo.inference.documents import Documents
 from pczoo.inference.sampling import hmc
 from pczoo.inference.sampling.frame import Frame
 from pczoo.inference.shapes import Tensor
-from pczoo.learned.answers import Values, label_term, scores_at
+from pczoo.learned.answers import Values, label_log_prob, label_term, scores_at
 from pczoo.learned.calibration import Calibration
 from pczoo.learned.fit import Fit
 from pczoo.learned.program import Program
@@ -27,6 +28,8 @@ from pczoo.models import Head, WordModel
 N_CHAINS, STEPS_A_CALL = 16, 8
 DOCUMENTS_A_CALL, CALLS_A_PARTY = 8, 8
 FEWEST_ENTRIES, ENTRY_RATIO = 16, 4
+COMPILATION_WORK = 1.5e6
+"""Sampling this many entries × topics takes about as long as compiling for one more size."""
 
 TermOf = Callable[[Program, Head, Values, Calibration, Documents], Callable[[Tensor], Tensor]]
 """`label_term` or `label_log_prob`."""
@@ -200,7 +203,10 @@ class Party:
 
         Returns the shares and that term after each step, by document, step and chain.
         """
-        walk = self._jitted(_walk, self.fit.program.answering, self.fit.head, term_of)
+        program = self.fit.program.answering
+        if term_of is label_log_prob:  # which is the same for a margin, so they share a compilation
+            program = replace(program, margin=False)
+        walk = self._jitted(_walk, program, self.fit.head, term_of)
         values = self.values
         inputs, traces = (*self.label_inputs, self.geometry[0], self.noise), []
         for some in betas.astype(np.float32).reshape(-1, STEPS_A_CALL):
@@ -213,13 +219,22 @@ class Party:
         return shares, terms.astype(np.float64)
 
 
+def _padded_sizes(counts: csr_array, n_topics: int) -> Indices:
+    """Each document's entries. Short ones join longer ones, where that costs less than compiling."""
+    entries = np.diff(counts.indptr)
+    sizes = np.array([ladder(n, FEWEST_ENTRIES, ENTRY_RATIO) for n in entries])
+    sizes = np.minimum(sizes, ladder(entries.max(), FEWEST_ENTRIES))
+    for size, larger in pairwise(np.unique(sizes)):
+        if (sizes == size).sum() * (larger - size) * n_topics < COMPILATION_WORK:
+            sizes[sizes == size] = larger
+    return np.asarray(sizes, np.intp)
+
+
 def parties(
     fit: Fit, data: Dataset, modes: Matrix, seed: int, *, seeing: bool = False
 ) -> Iterator[Party]:
     """All the documents, in groups that share a compiled shape and fit in memory."""
-    sizes = np.array([ladder(n, FEWEST_ENTRIES, ENTRY_RATIO) for n in np.diff(data.counts.indptr)])
-    # Short documents cost little either way, so they join the usual ones and save a compilation.
-    sizes = np.maximum(sizes, np.quantile(sizes, 0.5, method="lower"))
+    sizes = _padded_sizes(data.counts, fit.hyper.n_topics)
     for size in np.unique(sizes):
         rows = np.flatnonzero(sizes == size)
         per_party = DOCUMENTS_A_CALL * int(

@@ -72,7 +72,7 @@ def _integrate(party: Party, tolerance: float) -> Matrix:
 
     def summary() -> tuple[Matrix, Vector]:
         """The estimates, and how many times too large their variance is."""
-        found = np.array([combine(each)[:2] for each in chains])
+        found = np.column_stack(combine(chains)[:2])
         return found, (found[:, 1] / (tolerance * np.maximum(1, -found[:, 0]))) ** 2
 
     steps = _rounded_up(PILOT_STEPS * summary()[1])
