@@ -13,7 +13,7 @@ from pczoo.inference.threads import thread_map
 
 Answer = TypeVar("Answer")
 
-CHUNK = Layout(n_docs=64, n_tiles=256, width=32)
+CHUNK = Layout(n_docs=256, n_tiles=256, width=32)
 """Small enough to stay in cache, and to answer for one document in about a millisecond."""
 DEEP = 10_000
 """Above this many tokens, float32 rounding in the words' gradient rivals the prior's pull."""

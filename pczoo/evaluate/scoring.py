@@ -13,16 +13,19 @@ from pczoo.inference.batching.tiles import Dataset, has_label
 from pczoo.learned.calibration import Prediction
 from pczoo.learned.fit import Fit
 from pczoo.learned.integrated import TOLERANCE, integrated_log_prob
-from pczoo.learned.likelihood import HeldoutScore, heldout_likelihood
+from pczoo.learned.likelihood import heldout_likelihood
 from pczoo.models.heads import Forecast, Head, metrics
 from pczoo.models.heads.metrics import Metric
 
-WORD_TOLERANCE, WORD_EFFORTS = 0.001, (64, 512)
+WORD_TOLERANCE, WORD_EFFORTS = 0.001, (32, 128, 512)
 """The table needs a precise mean, in nats a token. Particles are added until it has one."""
+PILOT_DOCUMENTS = 100
 MOST_INTEGRATED = 1000
 """Of more labelled documents, p(y | x) is integrated for this many."""
-PRECISE_WORK, MOST_SLACK = 1e5, 5
-"""Past these non-zeros × topics, each document's p(y | x) is allowed a larger error."""
+PRECISE_WORK, MOST_SLACK = 2e5, 5
+"""Past these entries × topics, each document's p(y | x) is allowed a larger error."""
+ENTRIES_A_DOCUMENT = 100
+"""What sampling a document costs, besides its words."""
 
 
 @dataclass
@@ -39,17 +42,19 @@ class Scorecard:
         self.row[name], self.metrics[name] = metric.value, metric
 
 
-def _precise_mean(
-    model: TopicModel, X: CountsLike, method: str, how: dict[str, Any]
-) -> HeldoutScore:
-    if method == "auto" and "n_samples" not in how and model.concentration_ is None:
-        for n_samples in WORD_EFFORTS[:-1]:
-            score = heldout_likelihood(model, X, method=method, n_samples=n_samples, **how)
-            # What is left of a document's bias is a small part of its variance.
-            bias = (score.mcse**2).sum() / 4 / (score.n_tokens.sum() or 1)
-            if max(score.per_token_mcse, bias) <= WORD_TOLERANCE:
-                return score
-    return heldout_likelihood(model, X, method=method, **how)
+def _effort(model: TopicModel, X: CountsLike, how: dict[str, Any]) -> int:
+    """The fewest particles that give a precise mean, by a pilot run on some of the documents."""
+    counts = model.schema_.columns.counts(X, type(model).__name__)
+    some, fewest = counts[:: -(-counts.shape[0] // PILOT_DOCUMENTS)], WORD_EFFORTS[0]
+    with warnings.catch_warnings(action="ignore"):  # the full run will give them
+        pilot = heldout_likelihood(model, some, n_samples=fewest, **how)
+    a_token = (pilot.mcse**2).sum() / (pilot.n_tokens.sum() or 1)
+    for effort in WORD_EFFORTS:
+        variance = a_token * fewest / effort
+        # What is left of a document's bias is a small part of its variance.
+        if max(np.sqrt(variance / (counts.sum() or 1)), variance / 4) <= WORD_TOLERANCE:
+            break
+    return effort
 
 
 def score_words(
@@ -61,7 +66,9 @@ def score_words(
         warnings.warn(message, stacklevel=2)
         return
     for method in methods:
-        score = _precise_mean(model, X, method, how)
+        adapts = method == "auto" and "n_samples" not in how and model.concentration_ is None
+        effort = {"n_samples": _effort(model, X, how)} if adapts else {}
+        score = heldout_likelihood(model, X, method=method, **effort, **how)
         if method == methods[0]:
             card.record("word_nll", metrics.ratio(-score.log_prob, score.n_tokens))
             card.row |= {"word_nll_mcse": score.per_token_mcse, "word_method": method}
@@ -119,7 +126,8 @@ def score_integrated(
     labelled = np.flatnonzero(has_label(data.labels))
     rows = np.sort(np.random.default_rng(0).permutation(labelled)[:MOST_INTEGRATED])
     some = data.take(rows)
-    slack = np.clip(np.sqrt(some.counts.nnz * fit.hyper.n_topics / PRECISE_WORK), 1, MOST_SLACK)
+    work = (data.counts.nnz + ENTRIES_A_DOCUMENT * len(labelled)) * fit.hyper.n_topics
+    slack = np.clip(np.sqrt(work / PRECISE_WORK), 1, MOST_SLACK)
     prediction = fit.calibrated(at_map.doc_topic[rows], at_map.raw_scores[rows], some)
     log_prob, mcse = integrated_log_prob(fit, some, prediction, seed, slack * TOLERANCE)
 

@@ -34,7 +34,7 @@ DIMINISHED = 0.02
 HORIZON = 3
 """A candidate leaves the race if this many times its recent gain would not catch the leader."""
 STANDARD_ERRORS = 2.0
-"""Candidates this close on the held-out documents are tied, and the quicker one wins."""
+"""Candidates this close on the held-out documents are tied."""
 PATIENCE_WORK, LEAST_PATIENCE, MOST_PATIENCE = 2e7, 2, 10
 """A candidate waits for a gain for as many epochs as this work allows, within these bounds."""
 DECAY_SHARE = 5
@@ -83,7 +83,8 @@ class Candidate:
         if self.held_out:
             now = self._score_held_out(now)
         self.scores.append(now.score)
-        if now.score > self.best.score:
+        # The start itself is kept only if there is no epoch: it would not show the objective.
+        if now.score > self.best.score or epoch == 1:
             self.best = now
         held_out = now.score if self.held_out else np.nan
         self.history.append(("selection", self.name, epoch, objective, held_out))
@@ -119,7 +120,7 @@ class Candidate:
     def recent_gain(self, patience: int) -> float:
         """How much the best score rose in the last `patience` epochs, or would at this pace."""
         span = min(patience, len(self.scores) - 1)
-        return (self.best.score - max(self.scores[:-span])) * patience / span
+        return (max(self.scores) - max(self.scores[:-span])) * patience / span
 
 
 def _held_out(problem: Problem, fold: int) -> Minibatches:
@@ -142,9 +143,14 @@ def _goes_on(
     """Whether a candidate is still gaining enough, and may yet pass the leader clearly."""
     gain = candidate.recent_gain(patience)
     gaining = epoch < patience or gain > max(patience / 2, LEAST_PATIENCE) * worthwhile
-    return gaining and candidate.best.score + HORIZON * gain >= lead.score + lead.margin(
-        candidate.best
-    )
+    to_beat = lead.score + lead.margin(candidate.best)
+    return gaining and candidate.best.score + HORIZON * gain >= to_beat
+
+
+def _tie_break(candidate: Candidate) -> tuple[bool, int, float]:
+    """Chance must not decide: a label of extra weight takes planted topics, and others do not."""
+    wanted = candidate.problem.hyper.label_weight > 1
+    return candidate.topics.planted.any() != wanted, candidate.best.epoch, -candidate.best.score
 
 
 def _race(problem: Problem, candidates: list[Candidate]) -> tuple[Candidate, bool]:
@@ -163,7 +169,7 @@ def _race(problem: Problem, candidates: list[Candidate]) -> tuple[Candidate, boo
         if not racing or problem.out_of_time:
             break
     tied = [c for c in candidates if c.best.score >= lead.score - lead.margin(c.best)]
-    winner = min(tied, key=lambda candidate: (candidate.best.epoch, -candidate.best.score))
+    winner = min(tied, key=_tie_break)
     return winner, winner not in racing
 
 

@@ -20,7 +20,7 @@ from pczoo.models import Bursty
 
 MAX_GUESSES, GUESSING_WORK = 6, 1e6
 """Small problems have the worst local optima, and get as many tries as this work allows."""
-TIMID, BOLD = 10.0, 1.0
+TIMID, BOLD = 100.0, 1.0
 """Shapes of the Gamma noise on the unigram. The first try is timid, to suit many words."""
 FLOOR = 1e-4
 """The mass that given topics spread evenly over the words, since a zero has no logit."""
