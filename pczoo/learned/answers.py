@@ -109,11 +109,24 @@ def label_log_prob(
     )
 
 
+def _with_bend_of_root(term: Term) -> Term:
+    """`term`, with the curvature of √π put back where it is concave. Without it steps overshoot."""
+
+    def bent(doc_topic: Tensor) -> Tensor:
+        at = jax.lax.stop_gradient(doc_topic)
+        slope = jax.grad(lambda shares: term(shares).sum())(at)
+        return term(doc_topic) - (jnp.maximum(slope, 0) / at * (doc_topic - at) ** 2).sum(-1) / 4
+
+    return bent
+
+
 def seeing_labels(
     program: Program, head: Head, values: Values, calibration: Calibration, docs: Documents
 ) -> Answer:
     """Train mode, for an objective that has none: run it with an embedder that sees the labels."""
     seen, solver = label_term(program, head, values, calibration, docs), values.hyper.solver
+    if head.link == "sqrt":
+        seen = _with_bend_of_root(seen)
 
     def embedder(words: Words, alpha: Scalar, term: Term | None = None) -> Embedding:
         if head.link != "linear" or program.own_scores:  # several peaks: climb from predict mode's
