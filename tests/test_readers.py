@@ -345,3 +345,16 @@ def test_a_folder_of_dense_counts(write, tmp_path):
     np.save(tmp_path / "X_train.npy", [[1, 0], [0, 2]])
     write("a\nb\n", "X_colnames.txt")
     assert pczoo.read_folder(tmp_path).counts.toarray().tolist() == [[1, 0], [0, 2]]
+
+
+def test_units_are_skipped_and_ids_found_in_any_column(write):
+    corpus = pczoo.read_counts(write("a,b,sample,y\nreads,reads,,\n0,3,s1,no\n5,0,s2,yes\n"), "y")
+    assert list(corpus.ids) == ["s1", "s2"]
+    assert corpus.counts.toarray().tolist() == [[0, 3], [5, 0]]
+
+
+def test_a_point_before_three_digits_and_a_last_zero_is_ambiguous(write):
+    path = write("a,b\n0,1.200\n5,0\n")
+    with pytest.raises(ValueError, match="thousands mark"):
+        pczoo.read_counts(path)
+    assert pczoo.read_counts(path, decimal=",").counts.max() == 1200

@@ -21,7 +21,7 @@ from pczoo.inference.training.blocks import evaluate_blocks
 from pczoo.inference.training.sharding import Devices
 from pczoo.inference.training.sweeps import Sweep
 
-RATES = {"topic_logits": 0.05}
+RATES = {"topic_logits": 0.08}
 DEFAULT_RATE = 0.06
 BACK_OFF, LEAST_CAUTION = 8, 1e-3
 """A failed epoch is tried again with steps this many times smaller, down to this part of them."""

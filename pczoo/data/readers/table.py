@@ -75,6 +75,15 @@ def _ends_in_total(cells: Objects) -> bool:
     return False
 
 
+def _begins_with_units(cells: Objects) -> bool:
+    """Whether the first row has gaps, and otherwise only words that stand above numbers."""
+    filled = cells[0].astype(bool)
+    if filled.all() or not filled.any() or any(map(is_number, cells[0, filled])):
+        return False
+    below = [set(column) - {""} for column in cells[1:, filled].T]
+    return all(values and all(map(is_number, values)) for values in below)
+
+
 def _read(source: Source, wanted: Collection[str], encoding: str) -> Grid:
     if isinstance(source, pd.DataFrame):
         return from_frame(source)
@@ -111,6 +120,9 @@ def read_table(source: Source, wanted: Collection[str], encoding: str = UTF8) ->
             notes.append(f"Skipped {(~kept).sum():,} rows of {name} that are empty or headers.")
     if not cells.size:
         raise ValueError(f"{name} has no rows of data.")
+    if grid.laid_out and _begins_with_units(cells):
+        cells, rows = cells[1:], rows[1:]
+        notes.append(f"Skipped the row below the header of {name}, which holds units.")
     if _ends_in_total(cells):
         cells, rows = cells[:-1], rows[:-1]
         notes.append(f"Skipped the last row of {name}, which is a total.")

@@ -79,7 +79,7 @@ def _turned(table: Table, ignore: list[str]) -> tuple[Table, dict[str, str]]:
 
 
 def _id_column(table: Table, claimed: set[int]) -> str | None:
-    """A column called "id" that is not that word's counts, or a leading column of ids."""
+    """A column called "id" that is not that word's counts, or a column of ids."""
     free = [j for j in range(len(table.header)) if j not in claimed]
     index = [j for j in free[:1] if is_unnamed(table.header[j])]
     leading = None
@@ -96,7 +96,14 @@ def _id_column(table: Table, claimed: set[int]) -> str | None:
         mostly_zero = sizes[zeros].sum() > max(sizes[~zeros], default=0)
         if not repeated_numbers or not (mostly_zero or leading):
             return "id"
-    return leading or (table.header[index[0]] if index else None)
+    if leading or index:
+        return leading or table.header[index[0]]
+    for j in free:  # further in, only the name can tell ids from remarks
+        cells, name = table.cells[:, j], table.header[j]
+        distinct = named_like(name, ID_WORDS) and len(set(cells) - {""}) == len(cells)
+        if distinct and not any(map(is_number, cells)):
+            return name
+    return None
 
 
 def _numeric_id(table: Table, positions: list[int], values: Matrix) -> str | None:
