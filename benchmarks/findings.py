@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -47,15 +48,35 @@ def effects(data: Path, seeds: int) -> None:
     show("Effects", pd.DataFrame(rows, columns=["clear", "same_sign"]))
 
 
-def survival(data: Path, seeds: int) -> None:
-    """Concordance beside ridge Cox regression on the same inputs, and the covariates alone."""
+def _ridge_cox(train: pczoo.Corpus, test: pczoo.Corpus) -> float:
+    """scikit-survival's concordance on log(1 + counts), with the penalty chosen on a quarter."""
     from sksurv.linear_model import CoxPHSurvivalAnalysis
 
+    # A ridge penalty is the same after a rotation, which leaves no more columns than documents.
+    axes = np.linalg.svd(train.counts.log1p().toarray(), full_matrices=False).Vh.T
+
+    def inputs(part: pczoo.Corpus) -> tuple[np.ndarray, np.ndarray]:
+        facts = part.facts()
+        others = [facts["age"] / 15, facts["sex"] == "MALE"] if "sex" in facts else []
+        outcomes = np.rec.fromarrays([facts["event"] == 1, facts["time"]])
+        return np.column_stack([part.counts.log1p() @ axes, *others]), outcomes
+
+    def score(fitted: pczoo.Corpus, tried: pczoo.Corpus, penalty: float) -> float:
+        rows, outcomes = inputs(fitted)
+        penalties = np.where(np.arange(rows.shape[1]) < axes.shape[1], penalty, 0.1)
+        cox = CoxPHSurvivalAnalysis(alpha=penalties, n_iter=20, tol=1e-4).fit(rows, outcomes)
+        return float(cox.score(*inputs(tried)))
+
+    kept, held = train.split(0.25, min_docs=0)
+    return score(train, test, max([1.0, 10.0, 100.0], key=partial(score, kept, held)))
+
+
+def survival(data: Path, seeds: int) -> None:
+    """Concordance beside ridge Cox regression on the same inputs, and the covariates alone."""
     for name, used in ("support_arf", None), ("tcga_glioma", ["age", "sex"]):
         whole, tables = corpora.counted(data, name, ["time", "event"], used), []
-        whole = whole.take(
-            whole.facts()[["time", "event", *(used or [])]].notna().all(axis=1).to_numpy()
-        )
+        complete = whole.facts()[["time", "event", *(used or [])]].notna().all(axis=1)
+        whole = whole.take(complete.to_numpy())
         for seed in range(seeds):
             column = "split" if "split" in whole.metadata else None
             train, test = whole.split(0.3, column=column, min_docs=5, random_state=seed)
@@ -65,26 +86,7 @@ def survival(data: Path, seeds: int) -> None:
             result = pczoo.compare(models, test, method=[], integrated=False)
             scores = result.table["concordance"].copy()
             scores["Covariates alone"] = result.base_rate["concordance"]
-
-            def inputs(part: pczoo.Corpus) -> tuple[np.ndarray, np.ndarray]:
-                facts = part.facts()
-                others = [facts["age"] / 15, facts["sex"] == "MALE"] if "sex" in facts else []
-                outcomes = np.rec.fromarrays([facts["event"] == 1, facts["time"]])
-                return np.column_stack([part.counts.log1p().toarray(), *others]), outcomes
-
-            def cox(part: pczoo.Corpus, penalty: float) -> CoxPHSurvivalAnalysis:
-                rows, outcomes = inputs(part)
-                n_words = len(part.vocabulary)
-                penalties = np.where(np.arange(rows.shape[1]) < n_words, penalty, 0.1)
-                return CoxPHSurvivalAnalysis(alpha=penalties, n_iter=20, tol=1e-5).fit(
-                    rows, outcomes
-                )
-
-            kept, held = train.split(0.25, min_docs=0)
-            best = max(
-                [1.0, 10.0, 100.0], key=lambda penalty: cox(kept, penalty).score(*inputs(held))
-            )
-            scores["Ridge Cox"] = cox(train, best).score(*inputs(test))
+            scores["Ridge Cox"] = _ridge_cox(train, test)
             tables.append(scores)
         show(name, pd.DataFrame(tables).agg(["mean", "min"]))
 

@@ -52,7 +52,7 @@ def test_both_modes_agree_with_quadrature(kind, n_topics, method, repeat, atol):
 @pytest.mark.parametrize("n_topics", [2, 3])
 @pytest.mark.parametrize("intercept", [None, -20.0])
 def test_the_integrated_loss_of_surprising_labels_agrees_with_quadrature(n_topics, intercept):
-    coef = 30 * COEF[:n_topics]
+    coef = 35 * COEF[:n_topics]
     model = reference.with_parameters(pczoo.PCSLDA, TOPICS[:n_topics], coef, 0.1, intercept)
     rng = np.random.default_rng(0)
     counts = rng.multinomial(40, rng.dirichlet(np.full(n_topics, 0.3), 24) @ TOPICS[:n_topics])

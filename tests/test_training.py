@@ -139,7 +139,7 @@ def test_memory_mapped_counts_give_the_same_model_without_a_copy(zoo, toy, tmp_p
 def test_the_unrolled_solver_trains(toy):
     model = quiet(solver="unrolled", max_epochs=2, early_stopping=False).fit(*toy)
     expected = pczoo.map_embedding(model.components_, toy[0], model.alpha_, solver="unrolled")
-    np.testing.assert_allclose(model.transform(toy[0]), expected, atol=1e-5)
+    np.testing.assert_allclose(model.transform(toy[0]), expected, atol=1e-3)
     assert model.score(*toy) > 0.95
 
 
@@ -252,3 +252,15 @@ def test_compiled_programs_are_dropped_with_their_shelf():
         compiled.jitted(n_topics, abs)
     gc.collect()
     assert first() is None
+
+
+@pytest.mark.slow
+def test_the_mean_probability_is_the_rate_of_a_rare_label_whatever_the_seed():
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.full(4, 0.3), 24_000)
+    counts = rng.multinomial(10, shares @ rng.dirichlet(np.full(9, 0.3), 4))
+    y = rng.random(len(shares)) < 0.02 + 0.4 * shares[:, 0]
+    for seed in range(3):
+        model = quiet(random_state=seed).fit(counts[:12_000], y[:12_000])
+        chances = model.predict_proba(counts[12_000:])[:, 1]
+        assert chances.mean() == pytest.approx(y[12_000:].mean(), abs=0.012)

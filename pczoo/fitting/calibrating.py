@@ -94,12 +94,15 @@ def credible(
     base: Calibration,
     groups: Indices,
     *documents: Matrix,
+    crossed: bool,
 ) -> Calibration:
     """Shrink a calibration towards the base rate, as far as its gain could be luck (James–Stein).
 
-    The evidence is the slope of the held-out log likelihood, from the base rate towards it.
+    The evidence is the slope of the held-out log likelihood, from the base rate towards it. If the
+    folds were `crossed`, each label also helped to score the others, which doubles its variance.
     """
     nudged = calibration.towards(base, FAINTEST)
     gains = trained_log_prob(head, nudged, *documents) - trained_log_prob(head, base, *documents)
     z_score = max(gains.sum(), 0) / (np.linalg.norm(total_by_group(gains, groups)) or np.inf)
-    return calibration.towards(base, max(1 - DOUBT / max(z_score**2, DOUBT), FAINTEST))
+    doubt = 2 * DOUBT if crossed else DOUBT
+    return calibration.towards(base, max(1 - doubt / max(z_score**2, doubt), FAINTEST))

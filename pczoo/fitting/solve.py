@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import jax
 import numpy as np
 
 from pczoo.arrays import Indices, Matrix
@@ -20,6 +21,8 @@ from pczoo.fitting.selection import train
 from pczoo.fitting.solution import HeldOut, Solution
 from pczoo.fitting.starts import starting_topics
 from pczoo.inference.batching.tiles import Dataset
+from pczoo.inference.shapes import Params, Tensor
+from pczoo.learned.calibration import Calibration
 from pczoo.learned.fit import Fit, logits_of
 from pczoo.models.heads.likelihood import COEF_SCALE
 
@@ -27,7 +30,7 @@ PRIOR_SCALES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 """Of η, to try for a head on frozen topics."""
 MARGIN_FACTORS = FAINTEST, 3 * SHARPEST
 """A margin has no natural scale."""
-HEAD_SAMPLE = 20_000
+HEAD_SAMPLE, LEVEL_SAMPLE = 20_000, 2_000
 
 
 def _labelled(problem: Problem) -> Indices:
@@ -75,6 +78,30 @@ def _held_out(problem: Problem, solution: Solution) -> HeldOut | None:
     return HeldOut(np.concatenate(rows), np.vstack(scores))
 
 
+def _carried_over(problem: Problem, solution: Solution, calibration: Calibration) -> Calibration:
+    """Move a calibration of the folds' models to the final one, whose scores have another level.
+
+    Each model's level is found on the same documents, which both were trained on.
+    """
+    head, factors = problem.head, (float(calibration.factor),) * 2
+
+    def level(fit: Fit, data: Dataset) -> tuple[Tensor, Params]:
+        documents = fit.answer(data).scores, data.labels, data.covariates
+        found = calibrate(head, *documents, problem.base, factors=factors, shift_scale=COEF_SCALE)
+        return found.shift, head.given(found.head_params).params
+
+    drifts = []
+    for fold_fit, (kept, _) in zip(solution.fold_fits, problem.folds, strict=True):
+        rows = problem.sample(kept[problem.labelled[kept]], LEVEL_SAMPLE // len(problem.folds))
+        data = problem.data.take(rows)
+        drifts.append(jax.tree.map(np.subtract, level(solution.fit, data), level(fold_fit, data)))
+    shift, own = jax.tree.map(lambda *each: np.mean(each, axis=0), *drifts)
+    moved = {name: calibration.head_params[name] + change for name, change in own.items()}
+    return calibration._replace(
+        shift=calibration.shift + shift, head_params=calibration.head_params | moved
+    )
+
+
 def _calibrated(problem: Problem, solution: Solution, *, blind: bool) -> Solution:
     """Turn a margin into probabilities, and measure the noise, on held-out documents if any."""
     fit, held_out = solution.fit, _held_out(problem, solution)
@@ -97,10 +124,13 @@ def _calibrated(problem: Problem, solution: Solution, *, blind: bool) -> Solutio
     # Scores that were trained with the label in view stay as they are: their faults are the point.
     as_trained = problem.program.train_mode and not (problem.program.margin or blind)
     if held_out is not None and not as_trained:
+        groups, crossed = problem.groups[rows], len(problem.tuning_folds) > 1
         calibration = credible(
-            fit.head, calibration, problem.base, problem.groups[rows], *documents
+            fit.head, calibration, problem.base, groups, *documents, crossed=crossed
         )
     calibration = measured(fit.head, calibration, *documents)
+    if problem.folds and solution.fold_fits and not as_trained:
+        calibration = _carried_over(problem, solution, calibration)
     return replace(solution, fit=fit.recalibrated(calibration), held_out=held_out)
 
 
