@@ -92,17 +92,17 @@ def survival(data: Path, seeds: int) -> None:
 
 
 def ordinal(data: Path, seeds: int) -> None:
-    """The stars as ordered classes, and as unordered ones."""
+    """The stars as ordered classes, and as unordered ones, from few reviews and from many."""
     train, test = corpora.TASKS["clothing"].load(data)
-    tables = []
-    for seed in range(seeds):
-        tasks = "ordinal", "classification"
-        models = {
-            task: pczoo.PCSLDA(task=task, random_state=seed, verbose=False).fit(train)
-            for task in tasks
-        }
-        tables.append(label_scores(models, test)[["label_nll", "accuracy"]])
-    show("Stars", pd.concat(tables).groupby("model").mean())
+    for size in 500, len(train):
+        some, tables = train.take(slice(size)), []
+        for seed in range(seeds):
+            models = {
+                task: pczoo.PCSLDA(task=task, random_state=seed, verbose=False).fit(some)
+                for task in ("ordinal", "classification")
+            }
+            tables.append(label_scores(models, test)[["label_nll", "accuracy"]])
+        show(f"Stars, {size:,} reviews", pd.concat(tables).groupby("model").mean())
 
 
 def shuffled(data: Path, seeds: int) -> None:

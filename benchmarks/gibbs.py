@@ -15,7 +15,7 @@ SWEEPS = (10, 20, 30, 50, 70, 100, 150, 200, 300, 500, 700, 1000)
 
 def race(train: pczoo.Corpus, test: pczoo.Corpus, n_topics: int) -> pd.DataFrame:
     """Seconds and word NLL at α = 0.1: ours, and tomotopy's on every core until it is as good."""
-    model = pczoo.LDA(n_topics, alpha=0.1, random_state=0, verbose=False)
+    model = pczoo.LDA(n_topics=n_topics, alpha=0.1, random_state=0, verbose=False)
     for _ in range(2):  # the first compiles
         model.fit(train.counts)
     rows = {"LDA": (model.fit_time_, word_nll(model.components_, test))}

@@ -40,6 +40,7 @@ def main() -> None:
                 "largest_loss": truth.max(),
                 "worst_over_allowed": (error / np.maximum(0.1, 0.1 * truth)).max(),
                 "within_3_mcse": (error < 3 * found["label_nll_integrated_mcse"]).mean(),
+                "diverging": float(health["diverging"].mean()),
                 "worst_diverging": float(health["diverging"].max()),
                 "worst_r_hat": float(health["r_hat"].max()),
             }

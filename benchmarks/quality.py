@@ -96,7 +96,7 @@ def short(data: Path, seeds: int) -> None:
     for name, n_topics in ("movie_reviews", 25), ("toy_bars", 4):
         (train, test), rows = corpora.folder(data, name), []
         for seed in range(seeds):
-            model = pczoo.PCSLDA(n_topics, random_state=seed, verbose=False).fit(train)
+            model = pczoo.PCSLDA(n_topics=n_topics, random_state=seed, verbose=False).fit(train)
             rng = np.random.default_rng(seed)
             for length in 1, 3, 10, 25:
                 whole = test.counts.toarray().astype(int)

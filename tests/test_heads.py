@@ -124,3 +124,14 @@ def test_covariates_are_matched_by_name_saved_and_required(tmp_path):
         model.predict(X)
     with pytest.warns(UserWarning, match="'x', which training did not"):
         model.predict(X, covariates=frame.fillna({"sex": "x"}))
+
+
+@pytest.mark.slow
+def test_ordered_and_unordered_classes_share_a_comparison(toy):
+    X, stars = toy[0], np.arange(500) % 3
+    tasks = "ordinal", "classification"
+    models = {task: pczoo.LinearBaseline(task=task, random_state=0).fit(X, stars) for task in tasks}
+    for order in models, dict(reversed(models.items())):
+        result = pczoo.compare(order, X, stars)
+        assert result.table["label_nll"].tolist() == pytest.approx([np.log(3)] * 2, abs=0.02)
+        assert len(result.differences.loc["label_nll"]) == 2

@@ -32,7 +32,7 @@ from pczoo.models import Head
 
 METHODS = ("nuts", "hmc", "laplace", "map")
 DRAW_DIMS = ("chain", "draw", "mode", "document")
-ACCEPTANCES = (0.85, 0.97, 0.995)
+ACCEPTANCES = (0.85, 0.97, 0.995, 0.9995, 0.9999)
 """NUTS's targets. A document whose draws diverge is sampled again at the next."""
 FEW_DIVERGENCES, MANY_DIVERGENCES = 0.002, 0.01
 GOOD_R_HAT, BAD_R_HAT = 1.08, 1.1

@@ -45,7 +45,9 @@ def criteria(head: Head | None) -> dict[str, bool]:
 
 def differences(cards: Mapping[str, Scorecard], head: Head | None, groups: Indices) -> pd.DataFrame:
     """Each model's distance from the best, by every score, with a paired interval."""
-    rows = []
+    rows, headline = [], next(iter(head.criteria)) if head else ""
+    headlines = [card.metrics[headline] for card in cards.values() if headline in card.metrics]
+    rare = headlines[0].witnesses if headlines else ()
     for score, higher_is_better in criteria(head).items():
         found = {name: card.metrics[score] for name, card in cards.items() if score in card.metrics}
         values = pd.Series({name: metric.value for name, metric in found.items()}).dropna()
@@ -53,8 +55,8 @@ def differences(cards: Mapping[str, Scorecard], head: Head | None, groups: Indic
             continue
         best = values.idxmax() if higher_is_better else values.idxmin()
         witnesses = found[best].witnesses
-        if head is not None and score != "word_nll":  # every label score rests on the rare cases
-            witnesses += cards[best].metrics[next(iter(head.criteria))].witnesses
+        if score != "word_nll":  # every label score rests on the rare cases
+            witnesses += rare
         for name in values.index:
             gap, size, reason = values[name] - values[best], 0.0, ""
             if name != best:

@@ -7,7 +7,7 @@ import numpy as np
 from pczoo.arrays import Indices, Matrix, Vector
 from pczoo.data.groups import total_by_group
 from pczoo.fitting.linear import TYPICAL_CURVATURE, fit_linear, maximise
-from pczoo.inference.batching.tiles import has_label
+from pczoo.inference.batching.tiles import Dataset, has_label
 from pczoo.learned.calibration import Calibration
 from pczoo.models import Head
 from pczoo.models.heads.likelihood import COVARIATE_SCALE
@@ -80,6 +80,19 @@ def calibrate(
     return measured(head, calibration, scores, labels, covariates)
 
 
+def best_shift(head: Head, calibration: Calibration, scores: Matrix, data: Dataset) -> Vector:
+    """What these labelled documents would add to the shift, with all else held."""
+    calibrated = calibration.apply(scores, data.covariates)
+    unit = (1 + TYPICAL_CURVATURE * data.n_docs) ** -0.5
+
+    def scores_of(flat: Vector) -> tuple[Matrix, float, Callable[[Matrix], Vector]]:
+        shift = unit * flat
+        return calibrated + shift, 0.5 * shift @ shift, lambda slope: unit * (shift - slope.sum(0))
+
+    given = head.given(calibration.head_params)
+    return unit * maximise(given, data.labels, scores_of, np.zeros(head.n_outputs), {})[0]
+
+
 def trained_log_prob(
     head: Head, calibration: Calibration, scores: Matrix, labels: Matrix, covariates: Matrix
 ) -> Vector:
@@ -96,13 +109,16 @@ def credible(
     *documents: Matrix,
     crossed: bool,
 ) -> Calibration:
-    """Shrink a calibration towards the base rate, as far as its gain could be luck (James–Stein).
+    """Shrink a calibration towards the base rate, as far as its gain could be luck.
 
     The evidence is the slope of the held-out log likelihood, from the base rate towards it. If the
     folds were `crossed`, each label also helped to score the others, which doubles its variance.
     """
     nudged = calibration.towards(base, FAINTEST)
     gains = trained_log_prob(head, nudged, *documents) - trained_log_prob(head, base, *documents)
-    z_score = max(gains.sum(), 0) / (np.linalg.norm(total_by_group(gains, groups)) or np.inf)
-    doubt = 2 * DOUBT if crossed else DOUBT
-    return calibration.towards(base, max(1 - doubt / max(z_score**2, doubt), FAINTEST))
+    votes = total_by_group(gains / np.bincount(groups)[groups], groups)  # one for each group
+    z_score = max(votes.sum(), 0) / (np.linalg.norm(votes) or np.inf)
+    luck = np.sqrt(
+        2 * DOUBT if crossed else DOUBT
+    )  # none is kept up to this, and all from twice it
+    return calibration.towards(base, float(np.clip(z_score / luck - 1, FAINTEST, 1)))

@@ -25,9 +25,9 @@ Penalised = Callable[[Vector], tuple[Matrix, float, Callable[[Matrix], Vector]]]
 
 
 @jax.jit(static_argnums=0)
-def _value_and_slopes(head: Head, own: Params, scores: Tensor, labels: Tensor) -> Any:
+def _value_and_slopes(head: Head, held: Params, own: Params, scores: Tensor, labels: Tensor) -> Any:
     def total(own: Params, scores: Tensor) -> Tensor:
-        given = replace(head, params=own)
+        given = replace(head, params=held | own)
         return given.log_prob_of_scores(scores, labels).sum() + given.log_prior()
 
     return jax.value_and_grad(total, argnums=(0, 1))(own, scores)
@@ -41,8 +41,9 @@ def maximise(
     own: Params,
     bounds: list[tuple[float | None, float | None]] | None = None,
 ) -> tuple[Vector, Params]:
-    """The MAP of some unknowns behind the scores, together with the head's `own` params."""
+    """The MAP of some unknowns behind the scores, and of those of the head's params in `own`."""
     names, padded = sorted(own), padded_rows(labels, np.nan)
+    held = {name: value for name, value in head.params.items() if name not in own}
     ends = len(start) + np.cumsum([0, *(np.size(own[name]) for name in names)])
     unit = (1 + TYPICAL_CURVATURE * len(labels)) ** -0.5  # so that their curvature is about one
 
@@ -53,7 +54,7 @@ def maximise(
     def loss(flat: Vector) -> tuple[float, Vector]:
         scores, penalty, gradient_of = scores_of(flat[: len(start)])
         with jax.enable_x64(True):
-            found = _value_and_slopes(head, own_in(flat), padded_rows(scores, 0), padded)
+            found = _value_and_slopes(head, held, own_in(flat), padded_rows(scores, 0), padded)
         value, (own_slopes, slope) = found
         slopes = [-unit * np.ravel(np.asarray(own_slopes[name])) for name in names]
         gradient = np.concatenate([gradient_of(np.asarray(slope)[: len(labels)]), *slopes])

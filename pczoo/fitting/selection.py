@@ -45,6 +45,7 @@ class Checkpoint(NamedTuple):
     """A candidate after some epochs.
 
     Its score is the objective for an average document: the mean of the held-out `terms`, if any.
+    The labels' part of that is `label_term`.
     """
 
     epoch: int
@@ -53,6 +54,7 @@ class Checkpoint(NamedTuple):
     calibration: Calibration | None = None
     held_out: HeldOut | None = None
     terms: Vector | None = None
+    label_term: float = 0.0
 
     def margin(self, other: "Checkpoint") -> float:
         """The gap between two scores that the choice of held-out documents could explain."""
@@ -115,7 +117,8 @@ class Candidate:
         share = problem.labelled.mean()
         weights = np.where(known, share / max(known.sum(), 1), (1 - share) / max((~known).sum(), 1))
         terms = terms * weights / weights.mean()
-        return now._replace(score=float(terms.mean()), terms=terms)
+        label_term = float(np.mean(factors.get("labels", 0.0)))
+        return now._replace(score=float(terms.mean()), terms=terms, label_term=label_term)
 
     def recent_gain(self, patience: int) -> float:
         """How much the best score rose in the last `patience` epochs, or would at this pace."""
@@ -147,10 +150,15 @@ def _goes_on(
     return gaining and candidate.best.score + HORIZON * gain >= to_beat
 
 
-def _tie_break(candidate: Candidate) -> tuple[bool, int, float]:
-    """Chance must not decide: a label of extra weight takes planted topics, and others do not."""
-    wanted = candidate.problem.hyper.label_weight > 1
-    return candidate.topics.planted.any() != wanted, candidate.best.epoch, -candidate.best.score
+def _tie_break(candidate: Candidate) -> tuple[float, float]:
+    """Noise in the words must not decide. The objective's label term does, in predict mode.
+
+    In train mode any start satisfies it. A label of extra weight then takes planted topics.
+    """
+    problem, best = candidate.problem, candidate.best
+    if problem.program.train_mode:
+        return candidate.topics.planted.any() == (problem.hyper.label_weight > 1), best.score
+    return best.label_term, best.score
 
 
 def _race(problem: Problem, candidates: list[Candidate]) -> tuple[Candidate, bool]:
@@ -169,7 +177,7 @@ def _race(problem: Problem, candidates: list[Candidate]) -> tuple[Candidate, boo
         if not racing or problem.out_of_time:
             break
     tied = [c for c in candidates if c.best.score >= lead.score - lead.margin(c.best)]
-    winner = min(tied, key=_tie_break)
+    winner = max(tied, key=_tie_break)
     return winner, winner not in racing
 
 

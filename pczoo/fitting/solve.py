@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import jax
 import numpy as np
 
 from pczoo.arrays import Indices, Matrix
@@ -10,6 +9,7 @@ from pczoo.data.splitting import tuning_folds
 from pczoo.fitting.calibrating import (
     FAINTEST,
     SHARPEST,
+    best_shift,
     calibrate,
     credible,
     measured,
@@ -21,7 +21,6 @@ from pczoo.fitting.selection import train
 from pczoo.fitting.solution import HeldOut, Solution
 from pczoo.fitting.starts import starting_topics
 from pczoo.inference.batching.tiles import Dataset
-from pczoo.inference.shapes import Params, Tensor
 from pczoo.learned.calibration import Calibration
 from pczoo.learned.fit import Fit, logits_of
 from pczoo.models.heads.likelihood import COEF_SCALE
@@ -83,23 +82,16 @@ def _carried_over(problem: Problem, solution: Solution, calibration: Calibration
 
     Each model's level is found on the same documents, which both were trained on.
     """
-    head, factors = problem.head, (float(calibration.factor),) * 2
-
-    def level(fit: Fit, data: Dataset) -> tuple[Tensor, Params]:
-        documents = fit.answer(data).scores, data.labels, data.covariates
-        found = calibrate(head, *documents, problem.base, factors=factors, shift_scale=COEF_SCALE)
-        return found.shift, head.given(found.head_params).params
-
     drifts = []
     for fold_fit, (kept, _) in zip(solution.fold_fits, problem.folds, strict=True):
         rows = problem.sample(kept[problem.labelled[kept]], LEVEL_SAMPLE // len(problem.folds))
         data = problem.data.take(rows)
-        drifts.append(jax.tree.map(np.subtract, level(solution.fit, data), level(fold_fit, data)))
-    shift, own = jax.tree.map(lambda *each: np.mean(each, axis=0), *drifts)
-    moved = {name: calibration.head_params[name] + change for name, change in own.items()}
-    return calibration._replace(
-        shift=calibration.shift + shift, head_params=calibration.head_params | moved
-    )
+        final, fold = (
+            best_shift(problem.head, calibration, fit.answer(data).scores, data)
+            for fit in (solution.fit, fold_fit)
+        )
+        drifts.append(final - fold)
+    return calibration._replace(shift=calibration.shift + np.mean(drifts, axis=0))
 
 
 def _calibrated(problem: Problem, solution: Solution, *, blind: bool) -> Solution:

@@ -45,7 +45,9 @@ def read_numbers(cells: Objects, decimal: str | None, place: str, delimiter: str
         decimal = "," if misses[1] < misses[0] else "."
         # 1,234 and 1.200 may be either. 1.234 is a fraction, unless semicolons hint otherwise.
         differing = distinct[abs(point - comma) > 0]
-        doubtful = [cell for cell in differing if "," in cell or cell[-1] == "0" or delimiter == ";"]
+        doubtful = [
+            cell for cell in differing if "," in cell or cell[-1] == "0" or delimiter == ";"
+        ]
         if doubtful and misses[0] == misses[1]:
             raise ValueError(
                 f"In {place}, {doubtful[0]!r} could have a decimal mark or a thousands mark. "
