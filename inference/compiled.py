@@ -19,7 +19,7 @@ _lock = Lock()
 
 
 @cache
-def quick_options(level: int) -> dict[str, int | bool]:
+def quick_options(level: int) -> dict[str, Any]:
     """For a CPU, at an optimisation level from 1 to 3. They compile sooner, and run about as fast.
 
     XLA's loop emitters compile our programs in two thirds of the time of its fusion emitters. That
@@ -27,8 +27,8 @@ def quick_options(level: int) -> dict[str, int | bool]:
     """
     if jax.default_backend() != "cpu":
         return {}
-    options: dict[str, int | bool] = {"xla_backend_optimization_level": level}
-    loops = {"xla_cpu_use_fusion_emitters": False}
+    options = {"xla_backend_optimization_level": level}
+    loops: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
     try:
         jax.jit(lambda: 0).lower().compile(loops)
     except jax.errors.JaxRuntimeError:

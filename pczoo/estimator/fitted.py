@@ -72,9 +72,8 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         mean, scale = fit.head.coding.mean, fit.head.coding.scale
         coef = np.asarray(fit.params.get("coef", np.zeros((0, fit.hyper.n_topics))), np.float64)
         coef = factor * scale[:, None] * coef
-        intercept = mean + scale * (
-            factor * np.float64(fit.params.get("intercept", 0)) + calibration.shift
-        )
+        trained = np.asarray(fit.params.get("intercept", 0), np.float64)
+        intercept = mean + scale * (factor * trained + calibration.shift)
         if fit.head.link == "linear":  # the shares sum to one
             coef, intercept = coef + intercept[:, None], np.zeros_like(intercept)
         weights = factor * fit.params.get("covariate_coef", 0.0) + calibration.covariate_coef

@@ -67,8 +67,8 @@ def score_words(
         return
     for method in methods:
         adapts = method == "auto" and "n_samples" not in how and model.concentration_ is None
-        effort = {"n_samples": _effort(model, X, how)} if adapts else {}
-        score = heldout_likelihood(model, X, method=method, **effort, **how)
+        settings = how | {"n_samples": _effort(model, X, how)} if adapts else how
+        score = heldout_likelihood(model, X, method=method, **settings)
         if method == methods[0]:
             card.record("word_nll", metrics.ratio(-score.log_prob, score.n_tokens))
             card.row |= {"word_nll_mcse": score.per_token_mcse, "word_method": method}

@@ -220,7 +220,7 @@ class Party:
 
 
 def _padded_sizes(counts: csr_array, n_topics: int) -> Indices:
-    """Each document's entries. Short ones join longer ones, where that costs less than compiling."""
+    """Each document's entries. Short ones join longer ones if that is cheaper than compiling."""
     entries = np.diff(counts.indptr)
     sizes = np.array([ladder(n, FEWEST_ENTRIES, ENTRY_RATIO) for n in entries])
     sizes = np.minimum(sizes, ladder(entries.max(), FEWEST_ENTRIES))

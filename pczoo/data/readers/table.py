@@ -106,7 +106,7 @@ def read_table(source: Source, wanted: Collection[str], encoding: str = UTF8) ->
     distinct = np.frompyfunc(_trim, 1, 1)(untrimmed)
     if (distinct != untrimmed).any():
         trimmed = dict(zip(untrimmed, distinct, strict=True))
-        cells = np.frompyfunc(trimmed.get, 1, 1)(cells)
+        cells = np.asarray(np.frompyfunc(trimmed.get, 1, 1)(cells))
     filled = cells.astype(bool)
     if not filled.any(axis=0).all():
         cells = cells[:, filled.any(axis=0)]
