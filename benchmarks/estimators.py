@@ -13,17 +13,16 @@ from benchmarks import corpora
 from benchmarks.truth import block_corpus
 
 METHODS = ["auto", "annealed", "importance", "elbo", "laplace", "plugin"]
-N_EXACT = 40
+N_EXACT = {8: 400, 100: 40, 900: 40}
+"""Documents of each length. A ratio of errors from 40 is itself uncertain by about 0.11."""
 
 
-def against_exact() -> None:
+def against_exact(lengths: list[int]) -> None:
     """The samplers on the block construction, without the documents that they flag."""
     rows = []
-    settings = product(
-        ["sequential", "annealed", "importance"], [3, 24, 99], [0.1, 1.0], [8, 100, 900]
-    )
+    settings = product(["sequential", "annealed", "importance"], [3, 24, 99], [0.1, 1.0], lengths)
     for method, n_topics, alpha, length in settings:
-        topic_word, counts, exact = block_corpus(n_topics, alpha, length, N_EXACT)
+        topic_word, counts, exact = block_corpus(n_topics, alpha, length, N_EXACT[length])
         score = pczoo.heldout_likelihood(topic_word, counts, alpha, method)
         kept = ~score.unreliable
         error, stated = (score.log_prob - exact)[kept], np.linalg.norm(score.mcse[kept])
@@ -82,13 +81,14 @@ def main() -> None:
     """Run the parts that are asked for."""
     parser = corpora.parser(__doc__)
     parser.add_argument("--parts", nargs="+", default=["deep", "reviews", "exact"])
+    parser.add_argument("--lengths", nargs="+", type=int, choices=N_EXACT, default=list(N_EXACT))
     options = parser.parse_args()
     if "deep" in options.parts:
         on_deep_counts(options.data)
     if "reviews" in options.parts:
         on_reviews(options.data)
     if "exact" in options.parts:
-        against_exact()
+        against_exact(options.lengths)
 
 
 if __name__ == "__main__":

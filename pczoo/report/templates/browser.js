@@ -16,7 +16,8 @@
   }
   const escapeForChart = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
   const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
-  const percent = (share) => `${(100 * share).toFixed(1)}%`;
+  // A part of the prediction can stray just outside 0 to 1, where topics cancel.
+  const percent = (share) => `${(100 * Math.min(Math.max(share, 0), 1)).toFixed(1)}%`;
   const figure = (value) => (value === null ? "" : String(Number(value.toPrecision(3))));
   const outcome = () => data.outcomes[$("outcome").selectedIndex];
 
