@@ -9,7 +9,7 @@ import xarray as xr
 from scipy.special import softmax
 
 from pczoo.arguments import check_choice, check_number, draw_seed, examples
-from pczoo.arrays import Matrix, Seed
+from pczoo.arrays import Indices, Matrix, Seed
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike, LabelsLike, labels_of
@@ -36,8 +36,8 @@ ACCEPTANCES = (0.85, 0.97, 0.995, 0.9995, 0.9999)
 """NUTS's targets. A document whose draws diverge is sampled again at the next."""
 FEW_DIVERGENCES, MANY_DIVERGENCES = 0.002, 0.01
 GOOD_R_HAT, BAD_R_HAT = 1.08, 1.1
-THINNINGS = (1, 2, 4, 8, 16, 32, 64)
-"""The steps between the draws of "hmc". A document whose chains disagree goes on at the next."""
+THINNINGS = (1, 2, 4, 8, 16, 32)
+"""Steps between the draws of "hmc". Chains that disagree go on at the next, and last by NUTS."""
 HMC_WARM_UP = 16
 
 
@@ -79,11 +79,11 @@ def _nuts(
     return nuts(frame, term, seed, acceptance, *effort)
 
 
-def _by_nuts(party: Party, effort: Effort) -> list[Params]:
+def _by_nuts(party: Party, effort: Effort, which: Indices | None = None) -> list[Params]:
     fit = party.fit
     static = fit.program.answering, fit.head, effort, party.seeing
     sample, found = jitted(fit.hyper.n_topics, _nuts, *static, sizes=party.n_entries), []
-    for position in party.everyone:
+    for position in party.everyone if which is None else which:
         for acceptance in ACCEPTANCES:
             seed = party.rng.integers(2**31, dtype=np.int32)
             with jax.enable_x64(False):
@@ -111,7 +111,11 @@ def _by_hmc(party: Party, effort: Effort) -> list[Params]:
         which = which[r_hat(draws[:, :, which]) > GOOD_R_HAT]
         if not len(which):
             break
-    return [{"doc_topic": draws[:, : effort.n_draws, position]} for position in party.everyone]
+    found = [{"doc_topic": draws[:, : effort.n_draws, position]} for position in party.everyone]
+    stubborn = _by_nuts(party, effort._replace(n_chains=N_CHAINS), which)
+    for position, trace in zip(which, stubborn, strict=True):
+        found[position] = {name: trace[name] for name in ("doc_topic", "diverging")}
+    return found
 
 
 def _by_laplace(party: Party, effort: Effort) -> list[Params]:
@@ -144,7 +148,7 @@ def _sample(
             for name, values in trace.items():
                 shape = (*values.shape[:2], *peaks.shape[:2], *values.shape[2:])
                 if name not in traces:
-                    traces[name] = np.empty(
+                    traces[name] = np.zeros(
                         shape, np.float64 if values.dtype.kind == "f" else values.dtype
                     )
                 traces[name][:, :, int(party.seeing), row] = values
@@ -201,7 +205,8 @@ def posterior(
         As in `fit`.
     method : {"nuts", "hmc", "laplace", "map"}
         "hmc" runs 16 short chains for many documents at once, and is much quicker than NUTS. It
-        shares the draws of all the chains among them. "map" gives one draw, the mode.
+        shares the draws of all the chains among them, and leaves to NUTS any document whose chains
+        do not come to agree. "map" gives one draw, the mode.
     n_chains, n_warmup, n_draws : int
     random_state : int, RandomState or None
 
