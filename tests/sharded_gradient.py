@@ -21,6 +21,7 @@ else:
 from scipy.sparse import csr_array
 
 import pczoo
+from pczoo.fitting import starts
 from pczoo.inference.batching.tiles import Dataset, Layout, pack, stack
 from pczoo.inference.program import run
 from pczoo.inference.training.blocks import evaluate_blocks
@@ -65,6 +66,9 @@ found = gradient(sharded, devices.deal(stack([stack(blocks)])))
 for name, expected in gradient(whole, pack(Dataset.of(counts, labels), 4)).items():
     np.testing.assert_allclose(found[name], expected, rtol=1e-3, atol=1e-2)
 
+# Each host's starts come out a little differently, as they may on a GPU.
+logits_of = starts.logits_of
+starts.logits_of = lambda topics: logits_of(topics + 1e-4 * jax.process_index())
 warnings.simplefilter("ignore")
 model = pczoo.PCSLDA(n_topics=4, n_devices=-1, max_epochs=2, random_state=0, verbose=False).fit(
     X, y

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental.multihost_utils import broadcast_one_to_all
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from pczoo.inference.documents import Documents
@@ -38,6 +39,11 @@ class Devices:
     def replicate(self, tree: Any) -> Any:
         """Put a copy on every device."""
         return tree if self.count == 1 else self._place(tree, PartitionSpec())
+
+    def agree(self, tree: Any) -> Any:
+        """The first host's values, on every host. A GPU's own sums are not reproducible."""
+        alone = self.count == 1 or jax.process_count() == 1
+        return tree if alone else broadcast_one_to_all(tree)
 
     def deal(self, group: Documents) -> Documents:
         """Share out the blocks of each batch, given arrays of (batches, blocks, ...)."""

@@ -200,6 +200,7 @@ class Problem:
         hyper = self.compiled_hyper(solver, start.alpha)
         cold = self.compiled_hyper(solver._replace(em_steps=SETTLING_STEPS), start.alpha)
         params = jax.tree.map(lambda value: np.asarray(value, np.float32), start.params)
+        params = self.devices.agree(params)
         if "topic_logits" in params:  # padding gets a probability of zero, and so no gradient
             padding = (0, hyper.n_words - self.hyper.n_words), (0, 0)
             params["topic_logits"] = np.pad(

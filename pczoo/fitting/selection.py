@@ -116,9 +116,9 @@ class Candidate:
         # A sample may favour labelled documents. Each kind counts as it does in the corpus.
         share = problem.labelled.mean()
         weights = np.where(known, share / max(known.sum(), 1), (1 - share) / max((~known).sum(), 1))
-        terms = terms * weights / weights.mean()
-        label_term = float(np.mean(factors.get("labels", 0.0)))
-        return now._replace(score=float(terms.mean()), terms=terms, label_term=label_term)
+        terms, label_term = terms * weights / weights.mean(), np.mean(factors.get("labels", 0.0))
+        terms, label_term = problem.devices.agree((terms, label_term))  # so that all choose alike
+        return now._replace(score=float(terms.mean()), terms=terms, label_term=float(label_term))
 
     def recent_gain(self, patience: int) -> float:
         """How much the best score rose in the last `patience` epochs, or would at this pace."""
