@@ -14,7 +14,7 @@ from typing import Any
 
 BEGAN = time.perf_counter()
 N_TOPICS = 25
-SWEEPS = (50, 100, 200, 500, 1000, 2000)
+SWEEPS = (50, 100, 200, 500, 1000)
 PASSES = (5, 10, 20, 40, 80)
 
 Snapshots = Iterator[tuple[str, Any]]
