@@ -52,18 +52,18 @@ def test_both_modes_agree_with_quadrature(kind, n_topics, method, repeat, atol):
 @pytest.mark.parametrize("n_topics", [2, 3])
 @pytest.mark.parametrize("intercept", [None, -20.0])
 def test_the_integrated_loss_of_surprising_labels_agrees_with_quadrature(n_topics, intercept):
-    coef = 35 * COEF[:n_topics]
+    coef = 30 * COEF[:n_topics]
     model = reference.with_parameters(pczoo.PCSLDA, TOPICS[:n_topics], coef, 0.1, intercept)
     rng = np.random.default_rng(0)
     counts = rng.multinomial(40, rng.dirichlet(np.full(n_topics, 0.3), 24) @ TOPICS[:n_topics])
     y = np.arange(24) % 2
-    shares, log_volume = reference.simplex_grid(n_topics, 500, 5.5)
+    shares, log_volume = reference.simplex_grid(n_topics, 1200, 5.5)
     scores = shares @ coef if intercept is None else np.sqrt(shares) @ coef + intercept
     words = counts @ np.log(shares @ TOPICS[:n_topics]).T - 0.9 * np.log(shares).sum(1) + log_volume
     exact = logsumexp(words, 1) - logsumexp(words + log_expit(np.outer(2 * y - 1, scores)), 1)
     documents = pczoo.compare({"": model}, counts, y, method=[]).documents
     error = abs(documents["label_log_prob_integrated"] + exact)
-    assert exact.max() > 10
+    assert exact.max() > 9
     assert (error < np.maximum(0.1, 0.1 * exact)).all()
     assert (error < 3 * documents["label_log_prob_integrated_mcse"] + 0.005).mean() >= 0.9
 

@@ -11,19 +11,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from pczoo.arrays import Indices, Matrix, Vector
+from pczoo.arrays import Indices, Mask, Matrix, Vector
 from pczoo.inference.batching.tiles import Dataset
 from pczoo.inference.heldout.driver import combine
 from pczoo.inference.threads import thread_map
 from pczoo.learned.answers import label_log_prob
 from pczoo.learned.calibration import Prediction
-from pczoo.learned.chains import STEPS_A_CALL, Party, parties, raw_scores
+from pczoo.learned.chains import Party, parties, raw_scores
 from pczoo.learned.fit import Fit
 from pczoo.models import Head
 
 TOLERANCE = 0.025
 """The Monte Carlo error to aim for: in nats or, where the loss is above one, as a part of it."""
-WARM_UP, PILOT_STEPS, MOST_STEPS = 16, 16, 2048
+WARM_UP, PILOT_STEPS, MOST_STEPS = 16, 16, 4096
+MOST_SETTLING = 256
+ENOUGH = 1.5
+"""A variance within this factor of the aim is not worth another run."""
 LEAST_EFFECTIVE = 0.15
 """An average is trusted if this part of its draws is effective."""
 MOST_VARIANCE = 0.5
@@ -43,6 +46,11 @@ def _schedule(n_steps: int) -> Vector:
     return np.linspace(0, 1, n_steps + 1) ** 3
 
 
+def _settle(party: Party, which: Indices, n_steps: int) -> None:
+    """Documents that need a long run mix slowly, and so need longer to forget where they began."""
+    party.walk(label_log_prob, which, np.zeros(min(n_steps // 2, MOST_SETTLING)))
+
+
 def _average(party: Party, which: Indices, n_steps: int) -> tuple[Matrix, Vector]:
     """Each chain's log mean of p(y | π), and the effective part of each document's draws."""
     terms = party.walk(label_log_prob, which, np.zeros(n_steps))[1]
@@ -53,7 +61,6 @@ def _average(party: Party, which: Indices, n_steps: int) -> tuple[Matrix, Vector
 
 def _anneal(party: Party, which: Indices, n_steps: int) -> Matrix:
     """Each chain's log weight. The chains are then put back in predict mode."""
-    party.walk(label_log_prob, which, np.zeros(STEPS_A_CALL))  # forget the last run's start
     before, betas = party.noise.copy(), _schedule(n_steps)
     terms = party.walk(label_log_prob, which, betas[:-1])[1]
     party.noise[:] = before
@@ -75,21 +82,28 @@ def _integrate(party: Party, tolerance: float) -> Matrix:
         found = np.column_stack(combine(chains)[:2])
         return found, (found[:, 1] / (tolerance * np.maximum(1, -found[:, 0]))) ** 2
 
-    steps = _rounded_up(PILOT_STEPS * summary()[1])
-    plain = effective >= LEAST_EFFECTIVE
-    for n_steps in np.unique(steps[plain & (steps > PILOT_STEPS)]):
-        which = np.flatnonzero(plain & (steps == n_steps))
-        chains[which], effective[which] = _average(party, which, n_steps)
+    def refine(run: Callable[[Indices, int], Vector], pending: Mask, steps: Indices) -> None:
+        """Run again and longer, until `run` finds each document's variance small enough."""
+        while pending.any():
+            n_steps = steps[pending].min()
+            which = np.flatnonzero(pending & (steps == n_steps))
+            _settle(party, which, n_steps)
+            excess = run(which, n_steps)
+            pending[which] = (excess > ENOUGH) & (n_steps < MOST_STEPS)
+            steps[which] = _rounded_up(n_steps * np.minimum(excess, 8))
 
-    pending, steps = effective < LEAST_EFFECTIVE, np.full(len(everyone), 2 * PILOT_STEPS)
-    while pending.any():
-        n_steps = steps[pending].min()
-        which = np.flatnonzero(pending & (steps == n_steps))
+    def average(which: Indices, n_steps: int) -> Vector:
+        chains[which], effective[which] = _average(party, which, n_steps)
+        return np.where(effective[which] < LEAST_EFFECTIVE, 0, summary()[1][which])
+
+    def anneal(which: Indices, n_steps: int) -> Vector:
         chains[which] = _anneal(party, which, n_steps)
         allowed = MOST_VARIANCE * tolerance / TOLERANCE
-        excess = np.maximum(summary()[1], chains.var(axis=1) / allowed)[which]
-        pending[which] = (excess > 1.5) & (n_steps < MOST_STEPS)
-        steps[which] = _rounded_up(n_steps * np.minimum(excess, 8))
+        return np.asarray(np.maximum(summary()[1], chains.var(axis=1) / allowed)[which])
+
+    steps = _rounded_up(PILOT_STEPS * summary()[1])
+    refine(average, (effective >= LEAST_EFFECTIVE) & (steps > PILOT_STEPS), steps)
+    refine(anneal, effective < LEAST_EFFECTIVE, np.full(len(everyone), 2 * PILOT_STEPS))
     return summary()[0]
 
 
