@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import ndtri, stdtr
 
 from pczoo.arrays import Indices, Matrix, Vector
-from pczoo.data.groups import total_by_group
 from pczoo.fitting.linear import TYPICAL_CURVATURE, fit_linear, maximise
 from pczoo.inference.batching.tiles import Dataset, has_label
 from pczoo.learned.calibration import Calibration
@@ -101,6 +101,14 @@ def trained_log_prob(
     return Head.reported_log_prob(own, calibration.apply(scores, covariates), labels)
 
 
+def _z_score(votes: Vector) -> float:
+    """Student's test that their mean is above zero, as a normal deviate."""
+    if len(votes) < 2 or not votes.any():
+        return 0.0
+    error = max(votes.std(ddof=1) / np.sqrt(len(votes)), 1e-3 * abs(votes.mean()))
+    return float(-ndtri(stdtr(len(votes) - 1, -votes.mean() / error)))
+
+
 def credible(
     head: Head,
     calibration: Calibration,
@@ -116,8 +124,8 @@ def credible(
     """
     nudged = calibration.towards(base, FAINTEST)
     gains = trained_log_prob(head, nudged, *documents) - trained_log_prob(head, base, *documents)
-    votes = total_by_group(gains / np.bincount(groups)[groups], groups)  # one for each group
-    z_score = max(votes.sum(), 0) / (np.linalg.norm(votes) or np.inf)
+    _, member, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    z_score = _z_score(np.bincount(member, gains) / sizes)  # each group has one vote
     luck = np.sqrt(
         2 * DOUBT if crossed else DOUBT
     )  # none is kept up to this, and all from twice it

@@ -91,7 +91,8 @@ def trend(table: pd.DataFrame, topics: Sequence[int] | None = None) -> Figure:
     for ax, topic in zip(grid.flat, topics, strict=False):
         rows = table[table["topic"] == topic]
         if pd.api.types.is_numeric_dtype(rows[along]):
-            axes(ax).fill_between(rows[along], rows["lower"], rows["upper"], alpha=0.25, lw=0)
+            band = rows["lower"].clip(lower=0), rows["upper"].clip(upper=1)  # of a share
+            axes(ax).fill_between(rows[along], *band, alpha=0.25, lw=0)
             ax.plot(rows[along], rows["estimate"])
         else:
             levels = list(map(plain, rows[along]))
