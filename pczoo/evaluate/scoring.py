@@ -46,8 +46,7 @@ def _effort(model: TopicModel, X: CountsLike, how: dict[str, Any]) -> int:
     """The fewest particles that give a precise mean, by a pilot run on some of the documents."""
     counts = model.schema_.columns.counts(X, type(model).__name__)
     some, fewest = counts[:: -(-counts.shape[0] // PILOT_DOCUMENTS)], WORD_EFFORTS[0]
-    with warnings.catch_warnings(action="ignore"):  # the full run will give them
-        pilot = heldout_likelihood(model, some, n_samples=fewest, **how)
+    pilot = heldout_likelihood(model, some, n_samples=fewest, **how)
     a_token = (pilot.mcse**2).sum() / (pilot.n_tokens.sum() or 1)
     for effort in WORD_EFFORTS:
         variance = a_token * fewest / effort

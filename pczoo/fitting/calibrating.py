@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri, stdtr
 
 from pczoo.arrays import Indices, Matrix, Vector
+from pczoo.data.groups import total_by_group
 from pczoo.fitting.linear import TYPICAL_CURVATURE, fit_linear, maximise
 from pczoo.inference.batching.tiles import Dataset, has_label
 from pczoo.learned.calibration import Calibration
@@ -125,7 +126,7 @@ def credible(
     nudged = calibration.towards(base, FAINTEST)
     gains = trained_log_prob(head, nudged, *documents) - trained_log_prob(head, base, *documents)
     _, member, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    z_score = _z_score(np.bincount(member, gains) / sizes)  # each group has one vote
+    z_score = _z_score(total_by_group(gains, member) / sizes)  # each group has one vote
     luck = np.sqrt(
         2 * DOUBT if crossed else DOUBT
     )  # none is kept up to this, and all from twice it
