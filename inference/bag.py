@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import csr_array
 
-from pczoo.arrays import Indices, Matrix
+from pczoo.arrays import Matrix
 from pczoo.inference.documents import Words
 from pczoo.inference.embedders.newton import Newton
 from pczoo.inference.shapes import PerTopic, Tensor, normalise
@@ -69,12 +69,12 @@ class Bag(NamedTuple):
         return within + self.mass(mode, alpha) * jnp.outer(mode, mode)
 
 
-def stacked_bags(counts: csr_array, rows: Indices, word_topic: Matrix, length: int) -> Bag:
-    """The bags of these rows, each padded to `length` entries, along a first axis."""
-    bags = Bag(np.ones((len(rows), length, word_topic.shape[1])), np.zeros((len(rows), length)))
-    for slot, row in enumerate(rows):
-        span = slice(counts.indptr[row], counts.indptr[row + 1])
-        size = span.stop - span.start
-        bags.probs[slot, :size] = word_topic[counts.indices[span]]
-        bags.counts[slot, :size] = counts.data[span]
+def stacked_bags(counts: csr_array, word_topic: Matrix, n_bags: int, length: int) -> Bag:
+    """The rows' bags, of `length` entries, along a first axis. Spare ones hold a harmless token."""
+    sizes = np.diff(counts.indptr)
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    slots = owners, np.arange(len(owners)) - counts.indptr[owners]
+    bags = Bag(np.ones((n_bags, length, word_topic.shape[1])), np.zeros((n_bags, length)))
+    bags.probs[slots], bags.counts[slots] = word_topic[counts.indices], counts.data
+    bags.counts[len(sizes) :, 0] = 1
     return bags

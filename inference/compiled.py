@@ -6,6 +6,7 @@ shelved by that number, and the shelf that was used longest ago is dropped.
 """
 
 from collections.abc import Callable, Hashable
+from enum import Enum
 from functools import cache, lru_cache, partial
 from threading import Lock
 from typing import Any, TypeVar
@@ -18,16 +19,24 @@ N_SHELVES, SHELF_SIZE = 5, 64
 _lock = Lock()
 
 
-@cache
-def quick_options(level: int) -> dict[str, Any]:
-    """For a CPU, at an optimisation level from 1 to 3. They compile sooner, and run about as fast.
+class Care(Enum):
+    """How hard XLA works on a program for a CPU, which should suit how long it will run.
 
-    XLA's loop emitters compile our programs in two thirds of the time of its fusion emitters. That
-    choice is no stable part of XLA, so it is made only where XLA still offers it.
+    HASTY compiles in a third of the time of USUAL, and runs five times slower. THOROUGH takes half
+    as long again as USUAL, and is much quicker on logarithms and on long chains of arithmetic.
     """
+
+    HASTY, USUAL, THOROUGH = range(3)
+
+
+@cache
+def compiler_options(care: Care) -> dict[str, Any]:
+    """The loop emitters are no stable part of XLA, so they are chosen only where it offers them."""
     if jax.default_backend() != "cpu":
         return {}
-    options = {"xla_backend_optimization_level": level}
+    options = {"xla_backend_optimization_level": care.value}
+    if care is Care.THOROUGH:
+        return options
     loops: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
     try:
         jax.jit(lambda: 0).lower().compile(loops)
@@ -48,12 +57,18 @@ def shelved(n_topics: int, build: Callable[..., Built], *key: Hashable) -> Built
     return built
 
 
-def _jit(function: Callable[..., Any], sizes: Hashable, *static: Hashable) -> Callable[..., Any]:
-    return jax.jit(partial(function, *static), compiler_options=quick_options(1))
+def _jit(
+    function: Callable[..., Any], care: Care, sizes: Hashable, *static: Hashable
+) -> Callable[..., Any]:
+    return jax.jit(partial(function, *static), compiler_options=compiler_options(care))
 
 
 def jitted(
-    n_topics: int, function: Callable[..., Any], *static: Hashable, sizes: Hashable = ()
+    n_topics: int,
+    function: Callable[..., Any],
+    *static: Hashable,
+    sizes: Hashable = (),
+    care: Care = Care.USUAL,
 ) -> Callable[..., Any]:
     """`function`, compiled with these first arguments. Each of `sizes` is stored on its own."""
-    return shelved(n_topics, _jit, function, sizes, *static)
+    return shelved(n_topics, _jit, function, care, sizes, *static)

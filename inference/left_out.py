@@ -15,7 +15,7 @@ def assign(words: Words, doc_topic: Shares) -> tuple[ByTopic, PerSlot]:
     Those are the effective counts of the word model, which for the multinomial are x itself.
     """
     word_probs = words.word_probs(doc_topic)
-    assigned = doc_topic[words.owner][:, None] * words.probs / word_probs[..., None]
+    assigned = doc_topic[words.owner][:, None] * words.probs * (1 / word_probs)[..., None]
     return assigned, word_probs * words.model.slope(words.counts, word_probs)
 
 
@@ -23,6 +23,6 @@ def without_one(
     words: Words, assigned: ByTopic, counts: PerSlot, topic_counts: Shares, alpha: Scalar
 ) -> ByTopic:
     """π⁻[w] ∝ n − min(x[w], 1) r[w] + α, where n is the document's `topic_counts`."""
-    pseudo_counts = (topic_counts + alpha)[words.owner][:, None]
-    own = jnp.minimum(counts, 1)[..., None]
-    return (pseudo_counts - own * assigned) / (pseudo_counts.sum(-1, keepdims=True) - own)
+    pseudo_counts, own = topic_counts + alpha, jnp.minimum(counts, 1)
+    scale = 1 / (pseudo_counts.sum(-1)[words.owner, None] - own)
+    return (pseudo_counts[words.owner, None] - own[..., None] * assigned) * scale[..., None]

@@ -42,6 +42,11 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     return jnp.matmul(left, right, precision=full_precision())
 
 
+def square_root(values: Tensor) -> Tensor:
+    """NumPy's arrays stay NumPy's here too. In JAX, a power of one half is far slower."""
+    return np.sqrt(values) if isinstance(values, np.ndarray) else jnp.sqrt(values)
+
+
 def normalise(weights: Tensor) -> Tensor:
     """Scale the last axis to sum to one."""
     return weights / weights.sum(-1, keepdims=True)

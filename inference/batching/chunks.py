@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 import jax
 import numpy as np
 
-from pczoo.arrays import Indices, Mask
+from pczoo.arrays import Indices, Mask, Matrix
 from pczoo.inference.batching.tiles import Dataset, Layout, fill, ladder, pack, tiles_needed
 from pczoo.inference.documents import Documents
 from pczoo.inference.threads import thread_map
@@ -42,13 +42,19 @@ def _chunks(data: Dataset, precise: Mask | bool) -> Iterator[Chunk]:
 
 
 def map_corpus(
-    function: Callable[[Documents], Answer], data: Dataset, n_topics: int, precise: Mask | bool
+    function: Callable[[Documents], Answer],
+    data: Dataset,
+    n_topics: int,
+    precise: Mask | bool,
+    start: Matrix | None = None,
 ) -> Answer:
     """Join `function`'s arrays over all the documents. Deep and `precise` ones are in float64."""
 
     def answer(chunk: Chunk) -> Answer:
         dtype = np.float64 if chunk.double else np.float32
         docs = pack(data, n_topics, rows=chunk.rows, layout=chunk.layout, dtype=dtype)
+        if start is not None:
+            docs.start[: len(chunk.rows)] = start[chunk.rows]
         with jax.enable_x64(chunk.double):
             found: Answer = function(docs)
         return jax.tree.map(lambda leaf: np.asarray(leaf)[: len(chunk.rows)], found)

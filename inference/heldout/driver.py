@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pczoo.arrays import Indices, Matrix, Vector
-from pczoo.inference.bag import Bag
+from pczoo.inference.bag import Bag, stacked_bags
 from pczoo.inference.batching.tiles import ladder
 from pczoo.inference.compiled import jitted
 from pczoo.inference.heldout import annealed, elbo, exact, importance, laplace, plugin, sequential
@@ -130,15 +130,13 @@ def combine_smoothed(log_weights: Vector) -> tuple[Vector, Vector, Vector, float
     return log_prob, combine(log_weights)[1] * slower, ess, float(k)
 
 
-def _entries(
-    counts: csr_array, row: int, walk: bool, rng: np.random.Generator
-) -> tuple[Indices, Vector]:
-    span = slice(counts.indptr[row], counts.indptr[row + 1])
-    words, values = counts.indices[span], counts.data[span]
-    if walk:
-        words = rng.permutation(np.repeat(words, values.astype(np.int64)))
-        values = np.ones(len(words))
-    return words, values
+def _shuffled_tokens(counts: csr_array, rng: np.random.Generator) -> csr_array:
+    """The same rows with an entry for each token, in a random order."""
+    repeats = counts.data.astype(np.int64)
+    bounds = np.concatenate([[0], repeats.cumsum()])[counts.indptr]
+    owners = np.repeat(np.arange(counts.shape[0]), np.diff(bounds))
+    words = np.repeat(counts.indices, repeats)[np.argsort(owners + rng.random(len(owners)) / 2)]
+    return csr_array((np.ones(len(words)), words, bounds), counts.shape)
 
 
 def run(
@@ -167,18 +165,10 @@ def run(
         )
 
     def draw(rows: Indices) -> Vector:
-        length = int(padded[rows[0]])
-        bags = Bag(
-            np.ones((batch_size(length), length, n_topics)), np.zeros((batch_size(length), length))
-        )
-        bags.counts[:, 0] = 1  # unused slots hold one harmless token
-        seeds = np.zeros(batch_size(length), np.int64)
-        for slot, row in enumerate(rows):
-            rng = np.random.default_rng([seed, row])
-            words, values = _entries(counts, row, method.walks_tokens, rng)
-            bags.probs[slot, : len(words)] = word_topic[words]
-            bags.counts[slot, : len(words)] = values
-            seeds[slot] = rng.integers(2**62)
+        length, rng = int(padded[rows[0]]), np.random.default_rng([seed, rows[0]])
+        some = _shuffled_tokens(counts[rows], rng) if method.walks_tokens else counts[rows]
+        bags = stacked_bags(some, word_topic, batch_size(length), length)
+        seeds = rng.integers(2**62, size=batch_size(length))
         with jax.enable_x64(True):
             compiled = jitted(n_topics, _estimate_batch, method.estimate, settings, sizes=length)
             found = compiled(bags, model, prior, seeds)

@@ -1,7 +1,8 @@
 """Hamiltonian steps for many chains at once, on a density that is nearly a standard normal.
 
 The normal part of the motion is a rotation, which is exact, so only the remainder kicks. Each step
-draws its size at random, so nothing is tuned on the chains, and they stay independent.
+has a size that is drawn at random: mostly near the largest, and sometimes far smaller, so that a
+chain also moves where the density is stiff.
 """
 
 from collections.abc import Callable
@@ -10,11 +11,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from pczoo.inference.shapes import Tensor
+from pczoo.inference.shapes import Scalar, Tensor
 
 N_LEAPS = 3
-ANGLES = 0.07, 0.9
-"""The range of one leap's rotation, in radians."""
+SMALLEST_ANGLE = 0.07
+"""A leap rotates by at most one radian, and at least this."""
+BOLDNESS = 4
+"""With 1, the angles would be uniform on a log scale."""
 
 Parts = Callable[[Tensor], tuple[Tensor, Tensor]]
 """From noise, (chains, topics), to the shares and some log ratios, (chains, parts)."""
@@ -28,13 +31,22 @@ class Chains(NamedTuple):
     parts: Tensor
 
 
-def step(parts: Parts, weights: Tensor, chains: Chains, key: Tensor) -> Chains:
+class Luck(NamedTuple):
+    """What is random in a step: a momentum for each chain, its angle, and a uniform draw."""
+
+    momentum: Tensor
+    angle: Tensor
+    uniform: Tensor
+
+    @classmethod
+    def of(cls, normal: Tensor, uniforms: Tensor, reach: Scalar = 1.0) -> "Luck":
+        """From normal draws, (…, topics), and uniform ones, (2, …, 1). `reach` scales the angles."""
+        return cls(normal, reach * SMALLEST_ANGLE ** (uniforms[0] ** BOLDNESS), uniforms[1])
+
+
+def step(parts: Parts, weights: Tensor, chains: Chains, luck: Luck) -> Chains:
     """One transition for the density  Normal(noise) × exp(Σ weights × parts)."""
-    noise, dtype = chains.noise, chains.noise.dtype
-    momentum_key, uniform_key = jax.random.split(key)
-    momentum = jax.random.normal(momentum_key, noise.shape, dtype)
-    for_angle, for_acceptance = jax.random.uniform(uniform_key, (2, len(noise), 1), dtype)
-    angle = ANGLES[0] * (ANGLES[1] / ANGLES[0]) ** for_angle
+    noise, (momentum, angle, uniform) = chains.noise, luck
     cos, sin = jnp.cos(angle / 2), jnp.sin(angle / 2)
     force = jax.grad(lambda at: (parts(at)[1] * weights).sum())
 
@@ -49,5 +61,5 @@ def step(parts: Parts, weights: Tensor, chains: Chains, key: Tensor) -> Chains:
     moved, kicked = jax.lax.fori_loop(0, N_LEAPS, leap, (noise, momentum))
     proposal = Chains(moved, *parts(moved))
     rise = (energy(proposal, kicked) - energy(chains, momentum))[:, None]
-    accept = jnp.isfinite(rise) & (rise < -jnp.log(for_acceptance))
+    accept = jnp.isfinite(rise) & (rise < -jnp.log(uniform))
     return Chains(*(jnp.where(accept, new, old) for new, old in zip(proposal, chains, strict=True)))

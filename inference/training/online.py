@@ -82,7 +82,7 @@ def _cvb0(words: Words, inner: Inner) -> Shared:
             words, assigned, counts, topic_counts(assigned), inner.alpha
         )
         word_probs = words.padded(joint.sum(-1))
-        return assigned + DAMPING * (joint / word_probs[..., None] - assigned), word_probs
+        return (1 - DAMPING) * assigned + (DAMPING / word_probs)[..., None] * joint, word_probs
 
     state = assigned, words.word_probs(settled)
     assigned, word_probs = jax.lax.fori_loop(0, inner.cvb0_steps, step, state)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from pczoo.inference.batching.batches import Minibatches
 from pczoo.inference.batching.tiles import stack
-from pczoo.inference.compiled import quick_options
+from pczoo.inference.compiled import Care, compiler_options
 from pczoo.inference.documents import Documents
 from pczoo.inference.training.sharding import Devices
 
@@ -46,8 +46,8 @@ class Sweep:
             return jax.lax.fori_loop(0, count, record, (state, blank))
 
         # Level 2 compiles about 40% sooner and runs about 6% slower, which suits small problems.
-        self.quick = jax.jit(steps, donate_argnums=0, compiler_options=quick_options(2))
-        self.optimised = jax.jit(steps, donate_argnums=0, compiler_options=quick_options(3))
+        self.quick = jax.jit(steps, donate_argnums=0, compiler_options=compiler_options(Care.USUAL))
+        self.optimised = jax.jit(steps, donate_argnums=0, compiler_options=compiler_options(Care.USUAL))
         self.devices = devices
 
     def __call__(

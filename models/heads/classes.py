@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -117,7 +118,9 @@ class Bernoulli(_Classes):
         return dist.BernoulliLogits(scores)
 
     def pointwise_log_prob(self, scores: Scores, labels: Labels) -> Scores:
-        return labels * jax.nn.log_sigmoid(scores) + (1 - labels) * jax.nn.log_sigmoid(-scores)
+        # y log σ(s) + (1 − y) log σ(−s), with one logarithm. A guessed y lies between 0 and 1.
+        towards = jnp.where(labels > 0.5, scores, -scores)
+        return jax.nn.log_sigmoid(towards) - jnp.minimum(labels, 1 - labels) * towards
 
     def pointwise_hinge(self, scores: Scores, labels: Labels) -> Scores:
         return smooth_hinge(1 - (2 * labels - 1) * scores)

@@ -26,6 +26,7 @@ from pczoo.inference.shapes import (
     Shares,
     Tensor,
     product,
+    square_root,
 )
 
 LINKS = ("linear", "sqrt")
@@ -98,7 +99,7 @@ class Likelihood(ABC):
 
     def features(self, doc_topic: Tensor) -> Tensor:
         """What the weights multiply. Under the root, a small share counts for more."""
-        return doc_topic if self.link == "linear" else doc_topic**0.5
+        return doc_topic if self.link == "linear" else square_root(doc_topic)
 
     @final
     def scores(self, doc_topic: Shares, coef: Coef) -> Scores:

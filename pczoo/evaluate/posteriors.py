@@ -22,7 +22,7 @@ from pczoo.inference.sampling.frame import Frame
 from pczoo.inference.sampling.nuts import nuts
 from pczoo.inference.shapes import Params, Scalar
 from pczoo.inference.threads import thread_map
-from pczoo.learned.answers import Values, label_log_prob, label_term
+from pczoo.learned.answers import Values, label_term
 from pczoo.learned.calibration import Calibration
 from pczoo.learned.chains import N_CHAINS, STEPS_A_CALL, Party, one_at_a_time, parties, raw_scores
 from pczoo.learned.fit import Fit, fit_of
@@ -81,7 +81,7 @@ def _nuts(
 
 def _by_nuts(party: Party, effort: Effort, which: Indices | None = None) -> list[Params]:
     fit = party.fit
-    static = fit.program.answering, fit.head, effort, party.seeing
+    static = *fit.compiled, effort, party.seeing
     sample, found = jitted(fit.hyper.n_topics, _nuts, *static, sizes=party.n_entries), []
     for position in party.everyone if which is None else which:
         for acceptance in ACCEPTANCES:
@@ -96,18 +96,15 @@ def _by_nuts(party: Party, effort: Effort, which: Indices | None = None) -> list
 
 def _by_hmc(party: Party, effort: Effort) -> list[Params]:
     """Many short chains with steps of fixed number, for all the documents at once."""
-    term, power = (label_term, 1.0) if party.seeing else (label_log_prob, 0.0)
     n_kept = -(-effort.n_draws // (2 * STEPS_A_CALL)) * 2 * STEPS_A_CALL
     draws = np.empty((N_CHAINS, n_kept, len(party.rows), party.fit.hyper.n_topics))
     which = party.everyone
-    party.walk(term, which, np.full(HMC_WARM_UP, power))
+    party.warm_up(which, HMC_WARM_UP)
     for thinning in THINNINGS:
         n_old = 0 if thinning == 1 else n_kept // 2  # a run that doubles keeps every second draw
         draws[:, :n_old, which] = draws[:, 1 : 2 * n_old : 2, which]
-        for first in range(n_old, n_kept, STEPS_A_CALL):
-            shares = party.walk(term, which, np.full(STEPS_A_CALL * thinning, power))[0]
-            kept = shares[:, thinning - 1 :: thinning]
-            draws[:, first : first + STEPS_A_CALL, which] = kept.transpose(2, 1, 0, 3)
+        shares = party.walk(which, (n_kept - n_old) * thinning, every=thinning).shares
+        draws[:, n_old:, which] = shares.transpose(2, 1, 0, 3)
         which = which[r_hat(draws[:, :, which]) > GOOD_R_HAT]
         if not len(which):
             break

@@ -13,13 +13,14 @@ from pczoo.inference.batching.tiles import Dataset, has_label
 from pczoo.learned.calibration import Prediction
 from pczoo.learned.fit import Fit
 from pczoo.learned.integrated import TOLERANCE, integrated_log_prob
-from pczoo.learned.likelihood import heldout_likelihood
+from pczoo.learned.likelihood import HeldoutScore, heldout_likelihood
 from pczoo.models.heads import Forecast, Head, metrics
 from pczoo.models.heads.metrics import Metric
 
 WORD_TOLERANCE, WORD_EFFORTS = 0.001, (32, 128, 512)
 """The table needs a precise mean, in nats a token. Particles are added until it has one."""
-PILOT_DOCUMENTS = 100
+MOST_UNPILOTED, PILOT_DOCUMENTS = 1000, 100
+"""Of more documents than the former, the first run takes about the latter."""
 MOST_INTEGRATED = 1000
 """Of more labelled documents, p(y | x) is integrated for this many."""
 PRECISE_WORK, MOST_SLACK = 2e5, 5
@@ -42,18 +43,20 @@ class Scorecard:
         self.row[name], self.metrics[name] = metric.value, metric
 
 
-def _effort(model: TopicModel, X: CountsLike, how: dict[str, Any]) -> int:
-    """The fewest particles that give a precise mean, by a pilot run on some of the documents."""
-    counts = model.schema_.columns.counts(X, type(model).__name__)
-    some, fewest = counts[:: -(-counts.shape[0] // PILOT_DOCUMENTS)], WORD_EFFORTS[0]
-    pilot = heldout_likelihood(model, some, n_samples=fewest, **how)
-    a_token = (pilot.mcse**2).sum() / (pilot.n_tokens.sum() or 1)
+def _precise_enough(model: TopicModel, X: CountsLike, how: dict[str, Any]) -> HeldoutScore:
+    """With the fewest particles that give a precise mean. A first run says how many that is."""
+    counts, fewest = model.schema_.columns.counts(X, type(model).__name__), WORD_EFFORTS[0]
+    step = counts.shape[0] // PILOT_DOCUMENTS if counts.shape[0] > MOST_UNPILOTED else 1
+    first = heldout_likelihood(model, counts[::step], n_samples=fewest, **how)
+    a_token = (first.mcse**2).sum() / (first.n_tokens.sum() or 1)
     for effort in WORD_EFFORTS:
         variance = a_token * fewest / effort
         # What is left of a document's bias is a small part of its variance.
         if max(np.sqrt(variance / (counts.sum() or 1)), variance / 4) <= WORD_TOLERANCE:
             break
-    return effort
+    if effort == fewest and step == 1:
+        return first
+    return heldout_likelihood(model, counts, n_samples=effort, **how)
 
 
 def score_words(
@@ -65,9 +68,10 @@ def score_words(
         warnings.warn(message, stacklevel=2)
         return
     for method in methods:
-        adapts = method == "auto" and "n_samples" not in how and model.concentration_ is None
-        settings = how | {"n_samples": _effort(model, X, how)} if adapts else how
-        score = heldout_likelihood(model, X, method=method, **settings)
+        if method == "auto" and "n_samples" not in how and model.concentration_ is None:
+            score = _precise_enough(model, X, how)
+        else:
+            score = heldout_likelihood(model, X, method=method, **how)
         if method == methods[0]:
             card.record("word_nll", metrics.ratio(-score.log_prob, score.n_tokens))
             card.row |= {"word_nll_mcse": score.per_token_mcse, "word_method": method}

@@ -10,18 +10,22 @@ import jax.numpy as jnp
 from pczoo.inference.documents import Documents, Words
 from pczoo.inference.embedders.base import Embedder, Embedding, Term, Watched
 from pczoo.inference.program import run, run_at
-from pczoo.inference.shapes import Params, Scalar, Tensor
+from pczoo.inference.shapes import Params, Scalar, Tensor, product
 from pczoo.learned.calibration import Calibration
 from pczoo.learned.program import Program
 from pczoo.models import Head, Hyper
 
 
 class Values(NamedTuple):
-    """Every number that a trained program runs on. The topics have a row for each word."""
+    """Every number that a trained program runs on. The topics have a row for each word.
+
+    The standard program is compiled once for both links, and `rooted` says which it has.
+    """
 
     params: Params
     word_topic: Tensor
     hyper: Hyper
+    rooted: Scalar
 
     @property
     def sites(self) -> Params:
@@ -58,6 +62,11 @@ def scores_at(program: Program, head: Head, values: Values, docs: Documents) -> 
     """The program's uncalibrated scores, as a function of the shares."""
 
     def scores(doc_topic: Tensor) -> Tensor:
+        if program.standard:
+            own, coef = head.given(values.params, docs.covariates), values.params["coef"]
+            under_root = replace(own, link="sqrt").features(doc_topic)
+            features = jnp.where(values.rooted, under_root, own.features(doc_topic))
+            return product(features, coef.T) + own.offset
         outcome, _ = run_at(program.objective, values.sites, docs, head, values.hyper, doc_topic)
         return outcome.report.scores
 
@@ -109,12 +118,12 @@ def label_log_prob(
     )
 
 
-def _with_bend_of_root(term: Term) -> Term:
+def _with_bend_of_root(term: Term, rooted: Scalar) -> Term:
     """`term`, with the curvature of √π put back where it is concave. Without it steps overshoot."""
 
     def bent(doc_topic: Tensor) -> Tensor:
         at = jax.lax.stop_gradient(doc_topic)
-        slope = jax.grad(lambda shares: term(shares).sum())(at)
+        slope = rooted * jax.grad(lambda shares: term(shares).sum())(at)
         return term(doc_topic) - (jnp.maximum(slope, 0) / at * (doc_topic - at) ** 2).sum(-1) / 4
 
     return bent
@@ -124,13 +133,10 @@ def seeing_labels(
     program: Program, head: Head, values: Values, calibration: Calibration, docs: Documents
 ) -> Answer:
     """Train mode, for an objective that has none: run it with an embedder that sees the labels."""
-    seen, solver = label_term(program, head, values, calibration, docs), values.hyper.solver
-    if head.link == "sqrt":
-        seen = _with_bend_of_root(seen)
+    seen = _with_bend_of_root(label_term(program, head, values, calibration, docs), values.rooted)
+    solver = values.hyper.solver
 
     def embedder(words: Words, alpha: Scalar, term: Term | None = None) -> Embedding:
-        if head.link != "linear" or program.own_scores:  # several peaks: climb from predict mode's
-            words = words._replace(start=solver(words, alpha, term).doc_topic)
         return solver(words, alpha, seen if term is None else lambda at: seen(at) + term(at))
 
     return _embedding_by(embedder, program, head, values, docs)

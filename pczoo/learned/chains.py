@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import csr_array
 
-from pczoo.arrays import Indices, Matrix, Vector
+from pczoo.arrays import Indices, Mask, Matrix, Vector
 from pczoo.inference.bag import Bag, stacked_bags
 from pczoo.inference.batching.tiles import DEFAULT_WIDTH, Dataset, Layout, ladder, pack, stack
-from pczoo.inference.compiled import jitted
+from pczoo.inference.compiled import Care, jitted
 from pczoo.inference.documents import Documents
 from pczoo.inference.sampling import hmc
 from pczoo.inference.sampling.frame import Frame
@@ -26,10 +26,14 @@ from pczoo.learned.program import Program
 from pczoo.models import Head, WordModel
 
 N_CHAINS, STEPS_A_CALL = 16, 8
-DOCUMENTS_A_CALL, CALLS_A_PARTY = 8, 8
-FEWEST_ENTRIES, ENTRY_RATIO = 16, 4
-COMPILATION_WORK = 1.5e6
+DOCUMENTS_A_CALL = 8
+MOST_IN_PARTY, PARTY_CELLS = 512, 2**22
+"""Documents, and their entries × topics."""
+FEWEST_ENTRIES, ENTRY_RATIO = 64, 4
+COMPILATION_WORK = 4e6
 """Sampling this many entries × topics takes about as long as compiling for one more size."""
+ENOUGH_MOVES, SHORTER, MOST_SHORTENINGS = 0.6, 0.6, 8
+"""While fewer than this part of a document's steps are accepted in warm-up, they get shorter."""
 
 TermOf = Callable[[Program, Head, Values, Calibration, Documents], Callable[[Tensor], Tensor]]
 """`label_term` or `label_log_prob`."""
@@ -63,7 +67,7 @@ def _walk(
     program: Program, head: Head, term_of: TermOf, values: Values, betas: Tensor, *each: Any
 ) -> Any:
     def one(
-        calibration: Calibration, docs: Documents, frame: Frame, noise: Tensor, seed: Tensor
+        calibration: Calibration, docs: Documents, frame: Frame, noise: Tensor, luck: hmc.Luck
     ) -> Any:
         term = jax.vmap(one_at_a_time(term_of(program, head, values, calibration, docs)))
 
@@ -71,15 +75,22 @@ def _walk(
             shares, log_ratio = frame.place(noise)
             return shares, jnp.stack([log_ratio, term(shares)], axis=1)
 
-        def advance(chains: hmc.Chains, turn: tuple[Tensor, Tensor]) -> tuple[hmc.Chains, Any]:
+        def advance(chains: hmc.Chains, turn: tuple[Tensor, hmc.Luck]) -> tuple[hmc.Chains, Any]:
             moved = hmc.step(parts, jnp.array([1, turn[0]]), chains, turn[1])
-            return moved, (moved.shares, moved.parts[:, 1])
+            return moved, (moved.shares, moved.parts[:, 1], moved.noise[:, 0] != chains.noise[:, 0])
 
-        keys = jax.random.split(jax.random.key(seed), len(betas))
-        chains, trace = jax.lax.scan(advance, hmc.Chains(noise, *parts(noise)), (betas, keys))
+        chains, trace = jax.lax.scan(advance, hmc.Chains(noise, *parts(noise)), (betas, luck))
         return chains.noise, *trace
 
     return jax.vmap(one)(*each)
+
+
+class Trace(NamedTuple):
+    """The shares, the label term and whether the chain moved, by document, step and chain."""
+
+    shares: Matrix
+    terms: Matrix
+    moved: Mask
 
 
 def _scores(
@@ -135,8 +146,8 @@ class Party:
             parts.append(function(*_take(each, some)))
         return jax.tree.map(lambda *leaves: np.concatenate(leaves)[: len(which)], *parts)
 
-    def _jitted(self, function: Callable[..., Any], *static: Any) -> Callable[..., Any]:
-        return jitted(self.fit.hyper.n_topics, function, *static, sizes=self.n_entries)
+    def _jitted(self, care: Care, function: Callable[..., Any], *static: Any) -> Callable[..., Any]:
+        return jitted(self.fit.hyper.n_topics, function, *static, sizes=self.n_entries, care=care)
 
     @property
     def everyone(self) -> Indices:
@@ -149,6 +160,8 @@ class Party:
         fit, data = self.fit, self.data.take(self.rows)
         rungs = np.full(data.n_docs, -1) if self.seeing else fit.rungs(data)
         table = jax.tree.map(lambda *leaves: np.array(leaves, np.float32), *fit.calibrations)
+        if self.seeing:  # as in training, without what the head measured afterwards
+            table = table._replace(head_params=fit.head.given(table.head_params).params)
         layout = Layout(1, -(-self.n_entries // DEFAULT_WIDTH), DEFAULT_WIDTH)
         if fit.program.standard:  # its scores depend on the words only through π
             data, layout = data._replace(counts=csr_array(data.counts.shape)), Layout(1, 1, 1)
@@ -174,15 +187,17 @@ class Party:
         mixture, n_topics = self.fit.mixture, self.fit.hyper.n_topics
         bends = np.broadcast_to(np.float32(0), (len(self.rows), n_topics, n_topics))
         if self.seeing:
-            bend = self._jitted(_bends, self.fit.program.answering, self.fit.head)
+            bend = self._jitted(Care.HASTY, _bends, *self.fit.compiled)
             values = self.values
             inputs = *self.label_inputs, self.modes.astype(np.float32)
             with jax.enable_x64(False):
                 bends = self._in_calls(partial(bend, values), self.everyone, *inputs)
-        bags = stacked_bags(self.data.counts, self.rows, mixture.topic_word.T, self.n_entries)
+        counts = self.data.counts[self.rows]
+        bags = stacked_bags(counts, mixture.topic_word.T, len(self.rows), self.n_entries)
 
         def frames(bags: Bag, modes: Tensor, bends: Tensor) -> Any:
-            return self._jitted(_frames)(bags, mixture.word_model, mixture.alpha, modes, bends)
+            compiled = self._jitted(Care.HASTY, _frames)
+            return compiled(bags, mixture.word_model, mixture.alpha, modes, bends)
 
         with jax.enable_x64(True):
             frame, precision = self._in_calls(frames, self.everyone, bags, self.modes, bends)
@@ -198,25 +213,63 @@ class Party:
         shape = len(self.rows), N_CHAINS, self.fit.hyper.n_topics
         return np.asarray(self.rng.standard_normal(shape, np.float32).clip(-2.5, 2.5))
 
-    def walk(self, term_of: TermOf, which: Indices, betas: Vector) -> tuple[Matrix, Matrix]:
-        """Take a step for each β, the power of the label term. There are a multiple of eight.
+    @cached_property
+    def reach(self) -> Vector:
+        """How long each document's steps are, from 1 down."""
+        return np.ones(len(self.rows), np.float32)
 
-        Returns the shares and that term after each step, by document, step and chain.
+    @cached_property
+    def _walker(self) -> tuple[Callable[..., Any], float]:
+        """The compiled steps, and the weight of their label term in train mode.
+
+        That term is mostly λ log p(y | π), which lets the two modes share one compilation.
         """
-        program = self.fit.program.answering
-        if term_of is label_log_prob:  # which is the same for a margin, so they share a compilation
-            program = replace(program, margin=False)
-        walk = self._jitted(_walk, program, self.fit.head, term_of)
-        values = self.values
-        inputs, traces = (*self.label_inputs, self.geometry[0], self.noise), []
-        for some in betas.astype(np.float32).reshape(-1, STEPS_A_CALL):
-            seeds = self.rng.integers(2**31, size=len(self.rows), dtype=np.int32)
-            with jax.enable_x64(False):
-                noise, *trace = self._in_calls(partial(walk, values, some), which, *inputs, seeds)
-            self.noise[which] = noise
-            traces.append(trace)
-        shares, terms = (np.concatenate(part, axis=1) for part in zip(*traces, strict=True))
-        return shares, terms.astype(np.float64)
+        program, head = self.fit.compiled
+        if self.seeing and (program.train_mode or program.margin):
+            return self._jitted(Care.THOROUGH, _walk, program, head, label_term), 1.0
+        program, weight = replace(program, margin=False), self.fit.hyper.label_weight
+        return self._jitted(Care.THOROUGH, _walk, program, head, label_log_prob), weight
+
+    def _luck(self, some: Indices) -> hmc.Luck:
+        shape = len(some), STEPS_A_CALL, N_CHAINS
+        return hmc.Luck.of(
+            self.rng.standard_normal((*shape, self.fit.hyper.n_topics), np.float32),
+            self.rng.random((2, *shape, 1), np.float32),
+            self.reach[some, None, None, None],
+        )
+
+    def walk(self, which: Indices, betas: Vector | int, every: int = 0) -> Trace:
+        """Take so many steps in the party's own mode, or one for each power β of the label term.
+
+        There are a multiple of eight. The shares are kept at every so many, or by default not.
+        """
+        (steps, weight), values = self._walker, self.values
+        if np.ndim(betas) == 0:
+            betas = np.full(betas, weight if self.seeing else 0.0)
+        turns = np.arange(1, np.size(betas) + 1).reshape(-1, STEPS_A_CALL)
+        kept = turns % (every or np.inf) == 0
+
+        def walk_some(some: Indices) -> Trace:
+            inputs = jax.device_put(_take((*self.label_inputs, self.geometry[0]), some))
+            noise, traces = self.noise[some], []
+            for powers, keep in zip(np.float32(betas).reshape(turns.shape), kept, strict=True):
+                found = steps(values, powers, *inputs, noise, self._luck(some))
+                noise, shares, terms, moved = map(np.asarray, found)
+                traces.append((shares[:, keep], terms.astype(np.float64), moved))
+            self.noise[some] = noise
+            return Trace(*(np.concatenate(part, axis=1) for part in zip(*traces, strict=True)))
+
+        with jax.enable_x64(False):
+            trace: Trace = self._in_calls(walk_some, which, self.everyone)
+        return trace
+
+    def warm_up(self, which: Indices, n_steps: int) -> None:
+        """Forget where the chains began, and shorten the steps of documents that need it."""
+        for _ in range(MOST_SHORTENINGS):
+            which = which[self.walk(which, n_steps).moved.mean(axis=(1, 2)) < ENOUGH_MOVES]
+            if not len(which):
+                break
+            self.reach[which] *= SHORTER
 
 
 def _padded_sizes(counts: csr_array, n_topics: int) -> Indices:
@@ -237,9 +290,8 @@ def parties(
     sizes = _padded_sizes(data.counts, fit.hyper.n_topics)
     for size in np.unique(sizes):
         rows = np.flatnonzero(sizes == size)
-        per_party = DOCUMENTS_A_CALL * int(
-            np.clip(len(rows) / DOCUMENTS_A_CALL / 2, 1, CALLS_A_PARTY)
-        )
+        most = min(len(rows) / 2, MOST_IN_PARTY, PARTY_CELLS / (size * fit.hyper.n_topics))
+        per_party = DOCUMENTS_A_CALL * int(np.ceil(most / DOCUMENTS_A_CALL))
         for first in range(0, len(rows), per_party):
             own, rng = rows[first : first + per_party], np.random.default_rng([seed, size, first])
             yield Party(fit, data, own, modes[own], int(size), seeing, rng)

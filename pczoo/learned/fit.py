@@ -133,6 +133,7 @@ class Fit:
             params, hyper, table = dict(self.params), self.hyper, self.topic_word.T
             if self.program.standard:
                 params.pop("topic_logits", None)
+                params.setdefault("intercept", np.zeros(self.head.n_outputs))
                 n_rows = ladder(len(table), SMALLEST_TABLE, TABLE_RATIO)
                 table = np.pad(table, ((0, n_rows - len(table)), (0, 0)))
                 hyper = replace(hyper, n_words=n_rows, alpha=self.alpha, word_term="map")
@@ -141,8 +142,15 @@ class Fit:
             # A copy for each precision: JAX can confuse them if two threads pass it one array.
             hyper = replace(hyper, alpha=np.array(hyper.alpha, dtype))
             with jax.enable_x64(double):
-                self._values[double] = Values(*jax.device_put((*arrays, hyper)))
+                rooted = self.head.link == "sqrt"
+                self._values[double] = Values(*jax.device_put((*arrays, hyper, rooted)))
         return self._values[double]
+
+    @property
+    def compiled(self) -> tuple[Program, Head]:
+        """What compiled answers depend on. The stock models share it, whatever their link."""
+        head = replace(self.head, link="linear") if self.program.standard else self.head
+        return self.program.answering, head
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_values"}
@@ -156,7 +164,7 @@ class Fit:
 
         Train mode runs in float64, since a heavy label term swamps the words in float32.
         """
-        program, head, n_topics = self.program.answering, self.head, self.hyper.n_topics
+        (program, head), n_topics = self.compiled, self.hyper.n_topics
         if seeing and not self.program.has_train_mode:
             raise ValueError("This variant has no train mode: no embedder here can see its label.")
         bare = program.standard and not seeing  # then the head has no part in the compiled program
@@ -177,7 +185,9 @@ class Fit:
         precise: Mask | bool = seeing
         if self._faint_words.any():
             precise = seeing | (data.counts @ self._faint_words > 0)
-        doc_topic, scores, converged = map_corpus(on_chunk, given, n_topics, precise)
+        # With the label in view there may be several peaks. Climb from predict mode's.
+        start = self.answer(data).doc_topic if seeing and not program.train_mode else None
+        doc_topic, scores, converged = map_corpus(on_chunk, given, n_topics, precise, start)
         doc_topic = doc_topic.astype(np.float64)
         if program.standard:
             doc_topic /= doc_topic.sum(axis=1, keepdims=True)

@@ -15,7 +15,6 @@ from pczoo.arrays import Indices, Mask, Matrix, Vector
 from pczoo.inference.batching.tiles import Dataset
 from pczoo.inference.heldout.driver import combine
 from pczoo.inference.threads import thread_map
-from pczoo.learned.answers import label_log_prob
 from pczoo.learned.calibration import Prediction
 from pczoo.learned.chains import Party, parties, raw_scores
 from pczoo.learned.fit import Fit
@@ -23,7 +22,7 @@ from pczoo.models import Head
 
 TOLERANCE = 0.025
 """The Monte Carlo error to aim for: in nats or, where the loss is above one, as a part of it."""
-WARM_UP, PILOT_STEPS, MOST_STEPS = 16, 16, 4096
+WARM_UP, PILOT_STEPS, MOST_STEPS = 8, 8, 4096
 MOST_SETTLING = 256
 ENOUGH = 1.5
 """A variance within this factor of the aim is not worth another run."""
@@ -31,7 +30,7 @@ LEAST_EFFECTIVE = 0.15
 """An average is trusted if this part of its draws is effective."""
 MOST_VARIANCE = 0.5
 """Of annealing's log weights. With more, their error would be understated."""
-MEAN_STEPS = 64
+MEAN_STEPS = 32
 
 
 class Integrated(NamedTuple):
@@ -48,12 +47,12 @@ def _schedule(n_steps: int) -> Vector:
 
 def _settle(party: Party, which: Indices, n_steps: int) -> None:
     """Documents that need a long run mix slowly, and so need longer to forget where they began."""
-    party.walk(label_log_prob, which, np.zeros(min(n_steps // 2, MOST_SETTLING)))
+    party.warm_up(which, int(np.clip(n_steps // 2, WARM_UP, MOST_SETTLING)))
 
 
 def _average(party: Party, which: Indices, n_steps: int) -> tuple[Matrix, Vector]:
     """Each chain's log mean of p(y | π), and the effective part of each document's draws."""
-    terms = party.walk(label_log_prob, which, np.zeros(n_steps))[1]
+    terms = party.walk(which, n_steps).terms
     weights = np.exp(terms - terms.max(axis=(1, 2), keepdims=True))
     effective = weights.mean(axis=(1, 2)) ** 2 / (weights**2).mean(axis=(1, 2))
     return logsumexp(terms, axis=1) - np.log(n_steps), effective
@@ -62,7 +61,7 @@ def _average(party: Party, which: Indices, n_steps: int) -> tuple[Matrix, Vector
 def _anneal(party: Party, which: Indices, n_steps: int) -> Matrix:
     """Each chain's log weight. The chains are then put back in predict mode."""
     before, betas = party.noise.copy(), _schedule(n_steps)
-    terms = party.walk(label_log_prob, which, betas[:-1])[1]
+    terms = party.walk(which, betas[:-1]).terms
     party.noise[:] = before
     return np.asarray(np.einsum("dsc,s->dc", terms, np.diff(betas)))
 
@@ -74,7 +73,7 @@ def _rounded_up(steps: Vector) -> Indices:
 def _integrate(party: Party, tolerance: float) -> Matrix:
     """(documents, 2): the estimate and its error. A pilot run says how much work each needs."""
     everyone = party.everyone
-    party.walk(label_log_prob, everyone, np.zeros(WARM_UP))
+    party.warm_up(everyone, WARM_UP)
     chains, effective = _average(party, everyone, PILOT_STEPS)
 
     def summary() -> tuple[Matrix, Vector]:
@@ -127,8 +126,9 @@ def integrated_mean(fit: Fit, data: Dataset, function: Callable[[Any, Matrix], M
     rungs, means = fit.rungs(data), {}
 
     def average(party: Party) -> None:
-        shares = party.walk(label_log_prob, party.everyone, np.zeros(WARM_UP + MEAN_STEPS))[0]
-        for row, draws in zip(party.rows, shares[:, WARM_UP:], strict=True):
+        party.warm_up(party.everyone, 2 * WARM_UP)
+        shares = party.walk(party.everyone, MEAN_STEPS, every=1).shares
+        for row, draws in zip(party.rows, shares, strict=True):
             raw = raw_scores(fit, data, row, draws.reshape(-1, draws.shape[-1]).astype(np.float64))
             calibration = fit.calibrations[rungs[row]]
             scores = calibration.apply(raw, data.covariates[[row]])
