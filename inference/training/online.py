@@ -182,7 +182,7 @@ def fit_online(
         nonlocal state
         inner = Inner(free, alpha, pseudo_counts, priors.word_model, em_steps, cvb0_steps)
         order, rates = rng.permutation(len(batches)), np.full(len(batches), size)
-        state, results = sweep(state, batches, order, rates, inner)
+        state, results = sweep(state, batches, order, rates, inner, labelled=False)
         for index, (doc_topic, _) in results.items():
             batches.remember(index, doc_topic)
         return sum(float(fit) for _, fit in results.values())

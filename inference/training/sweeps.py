@@ -45,9 +45,8 @@ class Sweep:
             blank = jax.tree.map(lambda s: jnp.zeros((len(rates), *s.shape), s.dtype), shapes)
             return jax.lax.fori_loop(0, count, record, (state, blank))
 
-        # Level 2 compiles about 40% sooner and runs about 6% slower, which suits small problems.
-        self.quick = jax.jit(steps, donate_argnums=0, compiler_options=compiler_options(Care.USUAL))
-        self.optimised = jax.jit(steps, donate_argnums=0, compiler_options=compiler_options(Care.USUAL))
+        options = compiler_options(Care.USUAL)
+        self.steps = jax.jit(steps, donate_argnums=0, compiler_options=options)
         self.devices = devices
 
     def __call__(
@@ -58,21 +57,26 @@ class Sweep:
         rates: NDArray[np.floating],
         settings: Any,
         deadline: float = np.inf,
+        *,
+        labelled: bool = True,
     ) -> tuple[Any, dict[int, Any]]:
-        """The last state, and the result of each batch that was reached before the deadline."""
-        small = batches.plan.n_blocks == 1 and jax.default_backend() == "cpu"
-        steps = self.quick if small else self.optimised
+        """The last state, and the result of each batch that was reached before the deadline.
+
+        A step that is not `labelled` is given the words alone, and so is compiled for any labels.
+        """
         logs: list[Any] = []
         for first in range(0, len(order), STEPS_PER_CALL):
             # The next batches are packed while the last call is still running.
             group = [batches[index] for index in order[first : first + STEPS_PER_CALL]]
+            if not labelled:
+                group = [docs._replace(labels=None, covariates=None) for docs in group]
             docs = self.devices.deal(stack(group + group[:1] * (STEPS_PER_CALL - len(group))))
             if logs:
                 logs[-1] = jax.device_get(logs[-1])
                 if time.monotonic() > deadline:
                     break
             own_rates = np.resize(rates[first:], STEPS_PER_CALL).astype(np.float32)
-            state, log = steps(state, docs, own_rates, settings, len(group))
+            state, log = self.steps(state, docs, own_rates, settings, len(group))
             logs.append(log)
         logs[-1] = jax.device_get(logs[-1])
         results = (

@@ -33,8 +33,9 @@ Result = TypeVar("Result")
 
 # Training starts each embedding from the last epoch's, so a few steps are enough.
 WARM_PREDICT_MODE = Newton(em_steps=2, max_steps=1, cg_steps=4, tolerance=0.01)
-WARM_TRAIN_MODE = Newton(em_steps=0, max_steps=3, cg_steps=6, tolerance=0.01)
-SCORING = Newton(em_steps=2, max_steps=10, cg_steps=8, tolerance=0.01)
+WARM_TRAIN_MODE = Newton(em_steps=0, max_steps=2, cg_steps=4, tolerance=0.01)
+SCORING = Newton(em_steps=1, max_steps=4, cg_steps=6, tolerance=0.01)
+FIRST_SCORING = Newton(em_steps=10, max_steps=8, cg_steps=6, tolerance=0.01)
 
 MAX_THREADED_CELLS = 50_000_000
 """Topics × words, summed over the runs that go side by side. This bounds their memory."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from pczoo.arrays import Vector
 from pczoo.fitting.calibrating import calibrate, trained_log_prob
-from pczoo.fitting.problem import SCORING, Problem, Start
+from pczoo.fitting.problem import FIRST_SCORING, SCORING, Problem, Start
 from pczoo.fitting.solution import HeldOut, Solution
 from pczoo.fitting.starts import Topics, make_start, starting_topics
 from pczoo.inference.batching.batches import Minibatches
@@ -97,9 +97,9 @@ class Candidate:
 
         def report(pair: tuple[Run, Minibatches]) -> Report:
             run, batches = pair
-            return run.report(
-                batches, problem.compiled_hyper(SCORING, run.hyper.alpha, training=False)
-            )
+            solver = SCORING if batches.warm else FIRST_SCORING
+            hyper = problem.compiled_hyper(solver, run.hyper.alpha, training=False)
+            return run.report(batches, hyper)
 
         reports = problem.each(report, zip(self.runs, self.held_out, strict=True))
         _, scores, factors = jax.tree.map(lambda *parts: np.concatenate(parts), *reports)
@@ -141,24 +141,40 @@ def _patience(problem: Problem) -> int:
 
 
 def _goes_on(
-    candidate: Candidate, epoch: int, patience: int, worthwhile: float, lead: Checkpoint
+    candidate: Candidate, epoch: int, patience: int, worthwhile: float, rival: Candidate
 ) -> bool:
-    """Whether a candidate is still gaining enough, and may yet pass the leader clearly."""
+    """Whether a candidate is still gaining enough, and may yet beat its rival."""
     gain = candidate.recent_gain(patience)
-    gaining = epoch < patience or gain > max(patience / 2, LEAST_PATIENCE) * worthwhile
-    to_beat = lead.score + lead.margin(candidate.best)
-    return gaining and candidate.best.score + HORIZON * gain >= to_beat
+    if epoch >= patience and gain <= max(patience / 2, LEAST_PATIENCE) * worthwhile:
+        return False
+    margin = rival.best.margin(candidate.best)
+    if candidate.problem.program.train_mode:
+        if len(rival.scores) == len(candidate.scores):
+            gain -= rival.recent_gain(patience)  # all creep up together, as η grows
+        if _wins_ties(candidate) and not _wins_ties(rival):
+            margin = -margin
+    return candidate.best.score + HORIZON * gain >= rival.best.score + margin
+
+
+def _wins_ties(candidate: Candidate) -> bool:
+    """In train mode any start satisfies the label. One of extra weight takes planted topics."""
+    return bool(candidate.topics.planted.any() == (candidate.problem.hyper.label_weight > 1))
 
 
 def _tie_break(candidate: Candidate) -> tuple[float, float]:
-    """Noise in the words must not decide. The objective's label term does, in predict mode.
+    """Noise in the words must not decide. In predict mode, the objective's label term does."""
+    train_mode, best = candidate.problem.program.train_mode, candidate.best
+    return _wins_ties(candidate) if train_mode else best.label_term, best.score
 
-    In train mode any start satisfies it. A label of extra weight then takes planted topics.
-    """
-    problem, best = candidate.problem, candidate.best
-    if problem.program.train_mode:
-        return candidate.topics.planted.any() == (problem.hyper.label_weight > 1), best.score
-    return best.label_term, best.score
+
+def _leader(candidates: list[Candidate]) -> Candidate:
+    return max(candidates, key=lambda candidate: candidate.best.score)
+
+
+def _winner(candidates: list[Candidate]) -> Candidate:
+    lead = _leader(candidates).best
+    tied = [c for c in candidates if c.best.score >= lead.score - lead.margin(c.best)]
+    return max(tied, key=_tie_break)
 
 
 def _race(problem: Problem, candidates: list[Candidate]) -> tuple[Candidate, bool]:
@@ -167,17 +183,17 @@ def _race(problem: Problem, candidates: list[Candidate]) -> tuple[Candidate, boo
     racing = candidates
     for epoch in range(problem.max_epochs + 1):
         problem.each(Candidate.advance, racing)
-        lead = max((candidate.best for candidate in candidates), key=lambda best: best.score)
         if epoch >= patience // 2:
-            worthwhile = TOLERANCE * abs(lead.score)
+            # In train mode a tie goes by a fixed rule, so it is known already who must be passed.
+            rival = (_winner if problem.program.train_mode else _leader)(candidates)
+            worthwhile = TOLERANCE * abs(rival.best.score)
             if problem.folds:
-                so_far = lead.score - max(candidate.scores[0] for candidate in candidates)
+                so_far = rival.best.score - max(candidate.scores[0] for candidate in candidates)
                 worthwhile = max(worthwhile, DIMINISHED * so_far)
-            racing = [c for c in racing if _goes_on(c, epoch, patience, worthwhile, lead)]
+            racing = [c for c in racing if _goes_on(c, epoch, patience, worthwhile, rival)]
         if not racing or problem.out_of_time:
             break
-    tied = [c for c in candidates if c.best.score >= lead.score - lead.margin(c.best)]
-    winner = max(tied, key=_tie_break)
+    winner = _winner(candidates)
     return winner, winner not in racing
 
 
