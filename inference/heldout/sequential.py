@@ -56,7 +56,9 @@ def _promise(urn: Float[Tensor, "topic particle"], ahead: Tensor) -> Tensor:
     return (jnp.log(urn / (urn + ahead)) + ahead * jnp.log(urn + (1 + ahead) / 2)).sum(0)
 
 
-def _resample(log_weights: Float[Tensor, "run particle"], uniforms: Tensor) -> tuple[Tensor, Tensor]:
+def _resample(
+    log_weights: Float[Tensor, "run particle"], uniforms: Tensor
+) -> tuple[Tensor, Tensor]:
     """Systematic resampling in the runs whose effective size has halved: parents, new weights."""
     n_runs, size = log_weights.shape
     total = logsumexp(log_weights, axis=1, keepdims=True)
@@ -105,7 +107,9 @@ def estimate(bag: Bag, prior: Prior, key: Tensor, settings: Settings) -> Tensor:
         return urn[:, parents], hoped - promise[parents]
 
     empty = jnp.tile(prior.alpha[:, None].astype(jnp.float32), N_RUNS * size)
-    _, log_weights = jax.lax.fori_loop(0, real.any(1).sum(), block, (empty, jnp.zeros(N_RUNS * size)))
+    _, log_weights = jax.lax.fori_loop(
+        0, real.any(1).sum(), block, (empty, jnp.zeros(N_RUNS * size))
+    )
     runs = logsumexp(log_weights.reshape(N_RUNS, size), axis=1) - jnp.log(size)
     urn_sizes = prior.alpha.sum() + jnp.arange(len(peaks))
     return runs + bag.counts @ jnp.log(peaks / urn_sizes)

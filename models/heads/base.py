@@ -43,7 +43,7 @@ class Forecast(NamedTuple):
 
 def padded_rows(values: Matrix, filler: float) -> Matrix:
     """`values`, with rows of `filler` below it."""
-    padded = np.full((ladder(len(values), FEWEST_ROWS, ratio=4), values.shape[1]), filler, float)
+    padded = np.full((ladder(len(values), FEWEST_ROWS), values.shape[1]), filler, float)
     padded[: len(values)] = values
     return padded
 
@@ -163,6 +163,12 @@ class Head(Likelihood):
         """Independent heads, each with its columns of the labels, whose outputs make this one's."""
         return [(self, slice(None))]
 
+    def each_output(self) -> "list[tuple[Head, slice]]":
+        """The `parts` of a head with an output for each column, unless its own params tie them."""
+        if self.initial_params():
+            return Head.parts(self)
+        return [(replace(self, n_outputs=1), slice(j, j + 1)) for j in range(self.n_outputs)]
+
     def measure(self, scores: Matrix, labels: Matrix) -> dict[str, Vector]:
         """What predictions need and training does not, such as the noise. It joins `params`."""
         return {}
@@ -188,10 +194,9 @@ class Head(Likelihood):
 
     def reported_log_prob(self, scores: Matrix, labels: Matrix) -> Vector:
         """log p(y | scores) of each document, with densities in the user's own units."""
+        rows = padded_rows(scores, 0), padded_rows(labels, np.nan)
         with jax.enable_x64(True):
-            values = _log_prob(
-                self, self.params, padded_rows(scores, 0), padded_rows(labels, np.nan)
-            )
+            values = _log_prob(replace(self, link="linear"), self.params, *rows)
         return np.asarray(values)[: len(scores)]
 
     def columns(self, scores: Matrix) -> dict[str, Objects]:

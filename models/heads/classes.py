@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import jax
@@ -136,7 +135,7 @@ class Bernoulli(_Classes):
         return signal.clip(0, 1)
 
     def parts(self) -> list[tuple[Head, slice]]:
-        return [(replace(self, n_outputs=1), slice(j, j + 1)) for j in range(self.n_outputs)]
+        return self.each_output()
 
     def mean(self, scores: Matrix) -> Matrix:
         return np.asarray(expit(scores))

@@ -4,8 +4,6 @@ The scale is fixed in training, because a learned one makes the maximum over π 
 mode. The noise of predictions is measured afterwards.
 """
 
-from dataclasses import replace
-
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -54,7 +52,7 @@ class Normal(Head):
         return signal
 
     def parts(self) -> list[tuple[Head, slice]]:
-        return [(replace(self, n_outputs=1), slice(j, j + 1)) for j in range(self.n_outputs)]
+        return self.each_output()
 
     def measure(self, scores: Matrix, labels: Matrix) -> dict[str, Vector]:
         squares = np.ma.masked_invalid((scores - labels) ** 2).mean(axis=0).filled(1.0)

@@ -19,7 +19,7 @@ from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike
 from pczoo.data.splitting import tuning_folds
 from pczoo.estimator.predicting import Predicts, head_serves
 from pczoo.fitting.calibrating import base_rate
-from pczoo.fitting.linear import Linear, fit_linear
+from pczoo.fitting.linear import ROUGHLY, Linear, fit_linear
 from pczoo.fitting.memo import Memo
 from pczoo.inference.batching.tiles import Dataset, has_label
 from pczoo.inference.threads import one_blas_thread, thread_map
@@ -102,10 +102,8 @@ class LinearBaseline(Predicts, BaseEstimator):
             return _tuned(part[0], rows[known], labels[known], training.groups[known], data, seed)
 
         with one_blas_thread():
-            found = thread_map(tune, head.parts())
-        self.coef_ = np.hstack([part.weights for part in found]).T
-        self.intercept_ = np.concatenate([part.intercept for part in found])
-        own = {name: np.concatenate([part.own[name] for part in found]) for name in found[0].own}
+            weights, self.intercept_, own = Linear.join(thread_map(tune, head.parts()))
+        self.coef_ = weights.T
         self.head_, self.seen_ = replace(head, params=own), training.seen
         self.base_rate_ = memo.get(
             "base rate", lambda: base_rate(head, data.labels, data.covariates)
@@ -167,7 +165,8 @@ def _tuned(
     for index, variance in enumerate(VARIANCES if folds else ()):
         loss, scores = 0.0, []
         for fold, (kept, kept_labels, held, held_labels) in enumerate(splits):
-            fits[fold] = fit = fit_linear(head, kept, kept_labels, scales(variance), fits[fold])
+            fit = fit_linear(head, kept, kept_labels, scales(variance), fits[fold], ROUGHLY)
+            fits[fold] = fit
             scores.append(fit.scores(held))
             loss -= Head.reported_log_prob(head.given(fit.own), scores[-1], held_labels).sum()
         if loss < best_loss:

@@ -1,6 +1,6 @@
 """Fit linear scores under any head: a head on fixed shares, and the linear baselines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,7 +18,9 @@ from pczoo.models.heads.likelihood import COEF_SCALE, COVARIATE_SCALE
 
 TYPICAL_CURVATURE = 0.1
 """Of one label's log likelihood in its score. It only scales the optimiser's coordinates."""
-MAX_STEPS, TOLERANCE = 150, 1e-6
+MAX_STEPS, MEMORY = 150, 6
+TOLERANCE, ROUGHLY = 1e-6, 1e-4
+"""The relative gain at which to stop: for a final fit, and for a start or a trial."""
 
 Penalised = Callable[[Vector], tuple[Matrix, float, Callable[[Matrix], Vector]]]
 """From unknowns to: scores, a penalty, and the gradient of the loss given the scores' slope."""
@@ -40,8 +42,10 @@ def maximise(
     start: Vector,
     own: Params,
     bounds: list[tuple[float | None, float | None]] | None = None,
+    tolerance: float = TOLERANCE,
 ) -> tuple[Vector, Params]:
     """The MAP of some unknowns behind the scores, and of those of the head's params in `own`."""
+    head = replace(head, link="linear")  # it has no part in this, and would be compiled for
     names, padded = sorted(own), padded_rows(labels, np.nan)
     held = {name: value for name, value in head.params.items() if name not in own}
     ends = len(start) + np.cumsum([0, *(np.size(own[name]) for name in names)])
@@ -62,7 +66,7 @@ def maximise(
 
     flat = np.concatenate([start, *(np.ravel(own[name]) / unit for name in names)])
     bounds = bounds and bounds + [(None, None)] * (len(flat) - len(bounds))
-    options = {"maxiter": MAX_STEPS, "ftol": TOLERANCE}
+    options = {"maxiter": MAX_STEPS, "ftol": tolerance, "maxcor": MEMORY}
     found = minimize(loss, flat, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
     return found[: len(start)], own_in(found)
 
@@ -78,6 +82,14 @@ class Linear(NamedTuple):
         """(documents, outputs)."""
         return np.asarray(features @ self.weights + self.intercept)
 
+    @classmethod
+    def join(cls, parts: list["Linear"]) -> "Linear":
+        """That of a whole head, from those of its `parts`."""
+        if len(parts) == 1:
+            return parts[0]
+        joined: Linear = jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=-1), *parts)
+        return joined
+
 
 def fit_linear(
     head: Head,
@@ -85,26 +97,27 @@ def fit_linear(
     labels: Matrix,
     prior_scales: Vector,
     start: Linear | None = None,
+    tolerance: float = TOLERANCE,
 ) -> Linear:
     """The MAP under a normal prior on each weight, with a nearly free intercept.
 
     L-BFGS works on centred, whitened features, since these differ in scale by orders of magnitude.
-    Sparse features stay sparse, and are only scaled. Only they take a `start`.
+    Sparse features stay sparse, and are only scaled.
     """
     n_docs, n_features = features.shape
     centre, precision = features.sum(axis=0) / max(n_docs, 1), prior_scales**-2.0
     unit = (TYPICAL_CURVATURE * n_docs + COEF_SCALE**-2) ** -0.5  # of the intercept
-    flat = np.zeros((n_features + 1, head.n_outputs))
+    if start is None:
+        zeros = np.zeros((n_features + 1, head.n_outputs))
+        start = Linear(zeros[:-1], zeros[-1], head.initial_params())
     if issparse(features):
         spread = (features**2).sum(axis=0) - n_docs * centre**2
         scales = (TYPICAL_CURVATURE * np.maximum(spread, 0) + precision) ** -0.5
-        whiten = diags_array(scales, format="csr")
-        if start is not None:
-            level = start.intercept + centre @ start.weights
-            flat = np.vstack([start.weights / scales[:, None], level / unit])
+        whiten, white = diags_array(scales, format="csr"), start.weights / scales[:, None]
     else:
         gram = TYPICAL_CURVATURE * (features - centre).T @ (features - centre)
-        whiten = np.linalg.inv(np.linalg.cholesky(gram + np.diag(precision))).T
+        root = np.linalg.cholesky(gram + np.diag(precision)).T
+        whiten, white = np.linalg.inv(root), root @ start.weights
     transposed, unwhiten = features.T, whiten.T
 
     def unflatten(flat: Vector) -> tuple[Matrix, Vector]:
@@ -123,27 +136,46 @@ def fit_linear(
         penalty = 0.5 * float(np.vdot(pull, weights) + level_pull @ level)
         return features @ weights + (level - centre @ weights), penalty, gradient_of
 
-    own = head.initial_params() if start is None else start.own
-    found, own = maximise(head, labels, scores_of, flat.ravel(), own)
+    flat = np.vstack([white, (start.intercept + centre @ start.weights) / unit]).ravel()
+    found, own = maximise(head, labels, scores_of, flat, start.own, tolerance=tolerance)
     weights, level = unflatten(found)
     return Linear(weights, level - centre @ weights, own)
 
 
+def head_path(
+    head: Head,
+    doc_topic: Matrix,
+    data: Dataset,
+    prior_scales: Iterable[float | Vector],
+    tolerance: float = TOLERANCE,
+) -> Iterator[Params]:
+    """On fixed shares, the MAP of η and of all that the head declares, under each prior in turn."""
+    n_topics, n_covariates = doc_topic.shape[1], data.covariates.shape[1]
+    features = np.hstack([np.asarray(head.features(doc_topic)), data.covariates])
+    fits: dict[int, Linear] = {}
+    for prior_scale in prior_scales:
+        scales = np.append(np.full(n_topics, prior_scale), np.full(n_covariates, COVARIATE_SCALE))
+        for index, (part, columns) in enumerate(head.parts()):
+            known = has_label(data.labels[:, columns])
+            rows = features[known], data.labels[known, columns]
+            fits[index] = fit_linear(part, *rows, scales, fits.get(index), tolerance)
+        weights, intercept, own = Linear.join(list(fits.values()))
+        params = own | {"coef": weights[:n_topics].T}
+        if head.link == "linear":
+            params["coef"] = params["coef"] + intercept[:, None]  # as the shares sum to one
+        else:
+            params["intercept"] = intercept
+        if n_covariates:
+            params["covariate_coef"] = weights[n_topics:].T
+        yield params
+
+
 def fit_head(
-    head: Head, doc_topic: Matrix, data: Dataset, prior_scale: float | Vector = COEF_SCALE
+    head: Head,
+    doc_topic: Matrix,
+    data: Dataset,
+    prior_scale: float | Vector = COEF_SCALE,
+    tolerance: float = TOLERANCE,
 ) -> Params:
-    """The MAP of η, and of every param that the head declares, on fixed shares."""
-    known = has_label(data.labels)
-    n_topics = doc_topic.shape[1]
-    n_covariates = data.covariates.shape[1]
-    features = np.hstack([np.asarray(head.features(doc_topic)), data.covariates])[known]
-    scales = np.append(np.full(n_topics, prior_scale), np.full(n_covariates, COVARIATE_SCALE))
-    weights, intercept, own = fit_linear(head, features, data.labels[known], scales)
-    params = own | {"coef": weights[:n_topics].T}
-    if head.link == "linear":
-        params["coef"] = params["coef"] + intercept[:, None]  # as the shares sum to one
-    else:
-        params["intercept"] = intercept
-    if n_covariates:
-        params["covariate_coef"] = weights[n_topics:].T
-    return params
+    """The same under one prior."""
+    return next(head_path(head, doc_topic, data, [prior_scale], tolerance))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pczoo.arrays import Indices, Matrix
-from pczoo.data.splitting import tuning_folds
+from pczoo.data.splitting import Fold, tuning_folds
 from pczoo.fitting.calibrating import (
     FAINTEST,
     SHARPEST,
@@ -15,7 +15,7 @@ from pczoo.fitting.calibrating import (
     measured,
     trained_log_prob,
 )
-from pczoo.fitting.linear import fit_head
+from pczoo.fitting.linear import ROUGHLY, fit_head, head_path
 from pczoo.fitting.problem import Problem
 from pczoo.fitting.selection import train
 from pczoo.fitting.solution import HeldOut, Solution
@@ -49,20 +49,22 @@ def _with_head(problem: Problem, solution: Solution) -> Solution:
     def subset(part: Indices) -> Dataset:
         return data._replace(labels=data.labels[part], covariates=data.covariates[part])
 
-    def held_out(scale: float) -> tuple[float, float, Matrix]:
-        total, scores = 0.0, []
-        for kept, tried in folds:
-            kept = kept[:: -(-len(kept) // HEAD_SAMPLE)]
-            params = fit_head(head, doc_topic[kept], subset(kept), scale)
-            fit, (_, labels, covariates) = problem.fit(params, words.hyper.alpha), subset(tried)
-            scores.append(fit.head_scores(doc_topic[tried], covariates))
-            total += trained_log_prob(head, fit.calibration, scores[-1], labels, covariates).sum()
-        return total, scale, np.vstack(scores)
+    def trials(fold: Fold) -> list[tuple[float, Matrix]]:
+        """The held-out log likelihood and scores, at each scale."""
+        kept, found = fold.kept[:: -(-len(fold.kept) // HEAD_SAMPLE)], []
+        _, labels, covariates = subset(fold.held)
+        for params in head_path(head, doc_topic[kept], subset(kept), PRIOR_SCALES, ROUGHLY):
+            fit = problem.fit(params, words.hyper.alpha)
+            scores = fit.head_scores(doc_topic[fold.held], covariates)
+            log_prob = trained_log_prob(head, fit.calibration, scores, labels, covariates)
+            found.append((log_prob.sum(), scores))
+        return found
 
     scale, tested = COEF_SCALE, None
-    if folds:
-        _, scale, scores = max(map(held_out, PRIOR_SCALES), key=lambda trial: trial[0])
-        tested = HeldOut(rows[held], scores)
+    if by_fold := list(map(trials, folds)):
+        best = np.sum([[total for total, _ in found] for found in by_fold], axis=0).argmax()
+        scale = PRIOR_SCALES[best]
+        tested = HeldOut(rows[held], np.vstack([found[best][1] for found in by_fold]))
     fit = problem.fit(words.params | fit_head(head, doc_topic, data, scale), words.hyper.alpha)
     return replace(solution, fit=replace(fit, exact_topics=words.exact_topics), held_out=tested)
 

@@ -9,7 +9,7 @@ from scipy.special import digamma
 from pczoo.arrays import Indices, Mask, Matrix
 from pczoo.data.validation import lengths
 from pczoo.fitting.contrast import contrast_topics, fill_blanks
-from pczoo.fitting.linear import fit_head
+from pczoo.fitting.linear import ROUGHLY, fit_head
 from pczoo.fitting.problem import Problem, Start
 from pczoo.fitting.seeds import n_seeded, seeded_topics
 from pczoo.inference.batching.batches import Minibatches
@@ -174,7 +174,10 @@ def make_start(problem: Problem, topics: Topics, fold: int | None = None) -> Sta
         data = problem.data._replace(
             labels=topics.labels, covariates=problem.data.covariates[batches.rows]
         )
-        params = fit_head(head, batches.doc_topic(), data, scales)
+        params = problem.shared(  # models with the same link and prior share even this
+            ("head", batches, head.link, scales.tobytes()),
+            lambda: fit_head(head, batches.doc_topic(), data, scales, ROUGHLY),
+        )
     rows = problem.everyone if fold is None else problem.tuning_folds[fold].kept
     if len(batches.rows) < len(rows):
         batches = problem.shared(("batches", fold), lambda: problem.batches(rows))
