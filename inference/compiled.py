@@ -12,6 +12,7 @@ from threading import Lock
 from typing import Any, TypeVar
 
 import jax
+from joblib import cpu_count
 
 Built = TypeVar("Built")
 
@@ -35,6 +36,7 @@ def compiler_options(care: Care) -> dict[str, Any]:
     if jax.default_backend() != "cpu":
         return {}
     options = {"xla_backend_optimization_level": care.value}
+    options["xla_cpu_parallel_codegen_split_count"] = cpu_count()  # more parts only add work
     if care is Care.THOROUGH:
         return options
     loops: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}

@@ -115,7 +115,7 @@ def pack(
 
 def stack(batches: list[Documents]) -> Documents:
     """Documents of one layout, along a new first axis."""
-    stacked: Documents = jax.tree.map(lambda *leaves: np.stack(leaves), *batches)
+    stacked: Documents = jax.tree.map(lambda *leaves: np.array(leaves), *batches)
     return stacked
 
 

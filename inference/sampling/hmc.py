@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from pczoo.inference.shapes import Scalar, Tensor
 
@@ -30,6 +31,11 @@ class Chains(NamedTuple):
     shares: Tensor
     parts: Tensor
 
+    @classmethod
+    def unplaced(cls, noise: Tensor, n_parts: int) -> "Chains":
+        """Chains at this noise, where nothing is worked out yet: they take any first proposal."""
+        return cls(noise, np.zeros_like(noise), np.full((*noise.shape[:-1], n_parts), -1e20, noise.dtype))
+
 
 class Luck(NamedTuple):
     """What is random in a step: a momentum for each chain, its angle, and a uniform draw."""
@@ -40,7 +46,7 @@ class Luck(NamedTuple):
 
     @classmethod
     def of(cls, normal: Tensor, uniforms: Tensor, reach: Scalar = 1.0) -> "Luck":
-        """From normal draws, (…, topics), and uniform ones, (2, …, 1). `reach` scales the angles."""
+        """From normal draws, (…, topics), and uniform ones, (2, …, 1). `reach` scales angles."""
         return cls(normal, reach * SMALLEST_ANGLE ** (uniforms[0] ** BOLDNESS), uniforms[1])
 
 

@@ -6,7 +6,6 @@ memory takes a third of a step.
 
 import time
 from collections.abc import Callable
-from operator import itemgetter
 from typing import Any
 
 import jax
@@ -79,7 +78,8 @@ class Sweep:
             state, log = self.steps(state, docs, own_rates, settings, len(group))
             logs.append(log)
         logs[-1] = jax.device_get(logs[-1])
+        tree = jax.tree.structure(logs[0])
         results = (
-            jax.tree.map(itemgetter(turn), log) for log in logs for turn in range(STEPS_PER_CALL)
+            tree.unflatten(turn) for log in logs for turn in zip(*jax.tree.leaves(log), strict=True)
         )
         return state, dict(zip(order.tolist(), results, strict=False))

@@ -42,6 +42,11 @@ class Scorecard:
         """Put a metric in the row."""
         self.row[name], self.metrics[name] = metric.value, metric
 
+    def joined(self, labels: "Scorecard") -> "Scorecard":
+        """These scores of the words, and those of the labels."""
+        row, metrics = self.row | labels.row, self.metrics | labels.metrics
+        return Scorecard(row, metrics, self.documents | labels.documents, labels.predictions)
+
 
 def _precise_enough(model: TopicModel, X: CountsLike, how: dict[str, Any]) -> HeldoutScore:
     """With the fewest particles that give a precise mean. A first run says how many that is."""

@@ -39,6 +39,8 @@ FIRST_SCORING = Newton(em_steps=10, max_steps=8, cg_steps=6, tolerance=0.01)
 
 MAX_THREADED_CELLS = 50_000_000
 """Topics × words, summed over the runs that go side by side. This bounds their memory."""
+BRIEF_WORK = 100_000
+"""An epoch of less work is mostly Python's, which threads would only take turns at."""
 SAMPLE_BATCHES, MIN_SAMPLE = 48, 10_000
 """A sample has this many batches' worth of documents or, if they are long, this many documents."""
 
@@ -176,11 +178,17 @@ class Problem:
         known = known[: max(size // 2, size - len(blank))]
         return np.sort(np.concatenate([known, blank[: size - len(known)]]))
 
-    def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Map over independent runs, side by side where that is safe and helps."""
+    def each(
+        self, function: Callable[[Item], Result], items: Iterable[Item], *, brief: bool = True
+    ) -> list[Result]:
+        """Map over independent runs, side by side where that is safe and helps.
+
+        A `brief` job takes about an epoch, and compiles nothing.
+        """
         most = MAX_THREADED_CELLS // (self.hyper.n_topics * self.hyper.n_words)
         # Several devices must meet their collectives in one order.
-        return thread_map(function, items, most if self.devices.count == 1 else 1)
+        alone = self.devices.count > 1 or (brief and self.work < BRIEF_WORK)
+        return thread_map(function, items, 1 if alone else most)
 
     def compiled_hyper(self, solver: Newton, alpha: Scalar, *, training: bool = True) -> Hyper:
         """The hyperparameters as the trainer takes them: padded, and with a warm-start solver."""
@@ -207,7 +215,7 @@ class Problem:
             params["topic_logits"] = np.pad(
                 params["topic_logits"], padding, constant_values=NO_CHANCE
             )
-        what = self.program.objective, self.head, self.devices, self.plan, hyper.n_words
+        what = self.program.training, self.head, self.devices, self.plan, hyper.n_words
         trainer = shelved(hyper.n_topics, Trainer, *what, jax.tree.structure((params, hyper)))
         return Run(trainer, start.batches, params, hyper, cold, self.seed)
 

@@ -29,8 +29,8 @@ Rates = tuple[float, float]
 
 TOLERANCE = 1e-4
 """An epoch is worth its time if it gains this part of the objective."""
-DIMINISHED = 0.02
-"""And this part of the gain so far. Train-mode objectives creep up for ever, as η grows."""
+DIMINISHED, CREEPING = 0.02, 0.04
+"""And this part of the gain so far: more in train mode, where it rises for ever as η grows."""
 HORIZON = 3
 """A candidate leaves the race if this many times its recent gain would not catch the leader."""
 STANDARD_ERRORS = 2.0
@@ -179,17 +179,17 @@ def _winner(candidates: list[Candidate]) -> Candidate:
 
 def _race(problem: Problem, candidates: list[Candidate]) -> tuple[Candidate, bool]:
     """The winner, and whether it had stopped improving."""
-    patience = _patience(problem)
+    patience, train_mode = _patience(problem), problem.program.train_mode
     racing = candidates
     for epoch in range(problem.max_epochs + 1):
         problem.each(Candidate.advance, racing)
         if epoch >= patience // 2:
             # In train mode a tie goes by a fixed rule, so it is known already who must be passed.
-            rival = (_winner if problem.program.train_mode else _leader)(candidates)
+            rival = (_winner if train_mode else _leader)(candidates)
             worthwhile = TOLERANCE * abs(rival.best.score)
             if problem.folds:
                 so_far = rival.best.score - max(candidate.scores[0] for candidate in candidates)
-                worthwhile = max(worthwhile, DIMINISHED * so_far)
+                worthwhile = max(worthwhile, (CREEPING if train_mode else DIMINISHED) * so_far)
             racing = [c for c in racing if _goes_on(c, epoch, patience, worthwhile, rival)]
         if not racing or problem.out_of_time:
             break
@@ -232,7 +232,8 @@ def _candidates(problem: Problem) -> list[Candidate]:
         problem.tick(f"{job[0]} start")
         return topics, make_start(problem, topics, job[1])
 
-    built = dict(zip(wanted, filter(None, problem.each(build, [None, *wanted])), strict=True))
+    results = problem.each(build, [None, *wanted], brief=False)
+    built = dict(zip(wanted, filter(None, results), strict=True))
     return [
         Candidate(
             problem, name, built[name, folds[0]][0], [problem.run(built[name, f][1]) for f in folds]

@@ -47,6 +47,11 @@ class Program:
     has_train_mode: bool = True
 
     @property
+    def training(self) -> Objective:
+        """What the trainer compiles. sLDA is Power-sLDA at λ = 1, so those two compile once."""
+        return power_slda.objective if self.objective is slda.objective else self.objective
+
+    @property
     def answering(self) -> "Program":
         """What is run once training is over. Standard models share one, and so its compilation."""
         return replace(STANDARD, margin=self.margin) if self.standard else self

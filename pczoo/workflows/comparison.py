@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 from os import PathLike
 from typing import Any
 
@@ -25,7 +27,6 @@ from pczoo.inference.threads import one_blas_thread, thread_map
 from pczoo.learned.fit import fit_of
 from pczoo.learned.likelihood import METHODS
 from pczoo.models.heads import TASKS, Head
-from pczoo.report.comparison import write_report
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +68,8 @@ class Comparison(Results):
             What was dropped on the way. By default the test corpus's own notes, less any that
             quote the ids of documents.
         """
+        from pczoo.report.comparison import write_report  # Matplotlib is slow to import
+
         own = self.X.public_notes if isinstance(self.X, Corpus) else ()
         write_report(self, path, title, own if notes is None else notes)
 
@@ -122,10 +125,15 @@ def compare(
         head, labels = None, None
     _warn_of_shared_ids(own, X)
 
-    def score(name: str) -> Scorecard:
+    def score_words(name: str) -> Scorecard:
+        card = Scorecard()
+        if isinstance(models[name], TopicModel):
+            scoring.score_words(card, models[name], X, methods, **settings)
+        return card
+
+    def score_labels(name: str) -> Scorecard:
         model, card = models[name], Scorecard()
         if isinstance(model, TopicModel):
-            scoring.score_words(card, model, X, methods, **settings)
             if head is not None and model.schema_.has_labels:
                 _score_topic_labels(card, model, datasets[name], seed if integrated else None)
         elif head is not None and labels is not None:
@@ -143,8 +151,11 @@ def compare(
         card.row["fit_seconds"] = getattr(model, "fit_time_", np.nan)
         return card
 
+    # In this order, threads compile different programs, and do not wait for the same one.
+    jobs = [partial(score, name) for name in models for score in (score_words, score_labels)]
     with one_blas_thread():
-        cards = dict(zip(models, thread_map(score, models), strict=True))
+        found = thread_map(call, jobs)
+    cards = dict(zip(models, map(Scorecard.joined, found[::2], found[1::2]), strict=True))
     table = pd.DataFrame([card.row for card in cards.values()], pd.Index(list(cards), name="model"))
     known = [name for name in COLUMNS if name in table]
     documents = {name: pd.DataFrame(card.documents) for name, card in cards.items()}

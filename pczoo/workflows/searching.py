@@ -13,7 +13,6 @@ from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 
-from pczoo import plots
 from pczoo.arguments import LARGEST_SEED, check_choice, check_number
 from pczoo.arrays import Indices, Matrix
 from pczoo.data.covariates import CovariatesLike
@@ -67,6 +66,8 @@ class Search:
         -------
         Axes
         """
+        from pczoo import plots  # Matplotlib is slow to import
+
         return plots.trade_off(self.table, ax=ax)
 
     def __repr__(self) -> str:
