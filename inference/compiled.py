@@ -17,6 +17,8 @@ from joblib import cpu_count
 Built = TypeVar("Built")
 
 N_SHELVES, SHELF_SIZE = 5, 64
+FEW_CORES = 4
+"""Our own threads fill this many, and sharing each operation out among them would only cost."""
 _lock = Lock()
 
 
@@ -35,8 +37,12 @@ def compiler_options(care: Care) -> dict[str, Any]:
     """The loop emitters are no stable part of XLA, so they are chosen only where it offers them."""
     if jax.default_backend() != "cpu":
         return {}
-    options = {"xla_backend_optimization_level": care.value}
-    options["xla_cpu_parallel_codegen_split_count"] = cpu_count()  # more parts only add work
+    options: dict[str, Any] = {
+        "xla_backend_optimization_level": 0 if care is Care.HASTY else 1,
+        "xla_cpu_parallel_codegen_split_count": cpu_count(),  # more parts only add work
+    }
+    if cpu_count() <= FEW_CORES:
+        options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
     if care is Care.THOROUGH:
         return options
     loops: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}

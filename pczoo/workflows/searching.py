@@ -23,6 +23,7 @@ from pczoo.evaluate import scoring
 from pczoo.evaluate.results import criteria
 from pczoo.fitting.defaults import default_label_weight
 from pczoo.fitting.memo import Memo
+from pczoo.inference.batching.tiles import has_label
 from pczoo.inference.threads import thread_map
 from pczoo.interpret.words import coherence, exclusivity
 from pczoo.learned.likelihood import METHODS
@@ -32,8 +33,8 @@ from pczoo.learned.schema import Training
 SETTINGS = ["n_topics", "label_weight", "restart"]
 WEIGHT_FACTORS = np.logspace(-1.5, 0.5, 5)
 """The default label weights, as multiples of the automatic one."""
-WORD_SAMPLE = 200
-"""The words of this many documents of each split are scored, unless they decide the search."""
+SAMPLE = 200
+"""Train mode is scored on this many documents of each split, as are words that decide nothing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,7 +238,9 @@ def _validate(
         data=training.data.take(split.kept), groups=training.groups[split.kept]
     )
     held = training.data.take(split.held)
-    step = 1 if score == "word_nll" else -(-held.n_docs // WORD_SAMPLE)
+    step = 1 if score == "word_nll" else -(-held.n_docs // SAMPLE)
+    labelled = np.flatnonzero(has_label(held.labels))
+    some = held.take(labelled[:: len(labelled) // SAMPLE + 1])
     rows = []
     for weight, fitted in zip(weights, _path(model, weights, kept), strict=True):
         card, fit = scoring.Scorecard(), fitted.fit_
@@ -245,8 +248,8 @@ def _validate(
         if training.schema.has_labels:
             prediction = fit.predict(held)
             scoring.score_prediction(card, prediction, held.labels)
-            if fit.program.has_train_mode:
-                scoring.score_train_mode(card, fit, held, prediction)
+            if fit.program.has_train_mode and some.n_docs:
+                scoring.score_train_mode(card, fit, some, fit.predict(some))
             if score == "label_nll_integrated":
                 scoring.score_integrated(card, fit, held, prediction, seed=0)
         quality = {
