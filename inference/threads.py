@@ -24,7 +24,9 @@ def thread_map(
     items = list(items)
     if min(len(items), most) < 2:
         return [function(item) for item in items]
-    with ThreadPoolExecutor(min(len(items), most, cpu_count(), MAX_THREADS)) as pool:
+    # Three jobs on two cores end sooner all at once than with the last one on its own.
+    n_rounds = max(len(items) // cpu_count(), 1)
+    with ThreadPoolExecutor(min(-(-len(items) // n_rounds), most, MAX_THREADS)) as pool:
         return list(pool.map(function, items))
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import pczoo
-from pczoo.data.readers import grid
+from pczoo.data.readers import delimited, grid
 
 CLEAN = 'id,body,liked\n007,"Great, great film",yes\n7,"dull\nfilm",no\n8,café,\n'
 
@@ -358,3 +358,12 @@ def test_a_point_before_three_digits_and_a_last_zero_is_ambiguous(write):
     with pytest.raises(ValueError, match="thousands mark"):
         pczoo.read_counts(path)
     assert pczoo.read_counts(path, decimal=",").counts.max() == 1200
+
+
+def test_a_table_that_is_split_in_blocks_keeps_every_count(write, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", 40)
+    counts = np.random.default_rng(0).geometric(0.1, (60, 4)) * (np.arange(240).reshape(60, 4) % 3)
+    rows = [f"d{index},{','.join(map(str, row))}" for index, row in enumerate(counts)]
+    corpus = pczoo.read_counts(write("\n".join(["id,a,b,c,d", *rows[:9], "", *rows[9:]])))
+    np.testing.assert_array_equal(corpus.counts.toarray(), counts)
+    assert list(corpus.ids) == [f"d{index}" for index in range(60)]

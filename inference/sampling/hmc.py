@@ -34,7 +34,8 @@ class Chains(NamedTuple):
     @classmethod
     def unplaced(cls, noise: Tensor, n_parts: int) -> "Chains":
         """Chains at this noise, where nothing is worked out yet: they take any first proposal."""
-        return cls(noise, np.zeros_like(noise), np.full((*noise.shape[:-1], n_parts), -1e20, noise.dtype))
+        parts = np.full((*noise.shape[:-1], n_parts), -1e20, noise.dtype)
+        return cls(noise, np.zeros_like(noise), parts)
 
 
 class Luck(NamedTuple):

@@ -32,7 +32,7 @@ from pczoo.fitting.leaks import rein_in
 from pczoo.fitting.memo import Memo
 from pczoo.fitting.problem import Problem
 from pczoo.fitting.seeds import seeds_of
-from pczoo.fitting.solution import Solution
+from pczoo.fitting.solution import Solution, Warm
 from pczoo.fitting.solve import solve
 from pczoo.inference.program import Objective
 from pczoo.inference.threads import one_blas_thread
@@ -118,13 +118,13 @@ class TopicModel(FittedTopics):
         self._fit(training, Memo())
         return self
 
-    def _fit(self, training: Training, memo: Memo, warm: tuple[Matrix, ...] = ()) -> Solution:
-        """Fit, with one more candidate start if `warm` has the topics of a nearby label weight."""
+    def _fit(self, training: Training, memo: Memo, warm: Warm | None = None) -> Solution:
+        """Fit, perhaps from the `warm` topics of a smaller label weight."""
         began = time.monotonic()
         with one_blas_thread():
             problem = self._problem(training, memo)
-            if warm:
-                problem = replace(problem, starts=(*problem.starts, "warm"), warm_topics=warm)
+            if warm is not None:
+                problem = problem.going_on_from(warm)
             suspect = self._init_may_know(training)
             with progress(type(self).__name__, self.verbose) as tick:
                 problem = replace(problem, tick=tick)
@@ -233,7 +233,7 @@ class TopicModel(FittedTopics):
             learns_alpha=_is_auto(self.alpha),
             starts=STARTS[self.init] if given is None else ("given",),
             given_topics=given,
-            warm_topics=(),
+            warm=None,
             early_stopping=bool(self.early_stopping),
             max_epochs=int(self.max_epochs),
             seed=draw_seed(self.random_state),

@@ -13,6 +13,7 @@ from pczoo.arrays import Indices, Mask, Matrix
 from pczoo.data.splitting import Fold, tuning_folds
 from pczoo.fitting.calibrating import base_rate
 from pczoo.fitting.memo import Memo
+from pczoo.fitting.solution import Warm
 from pczoo.inference.batching.batches import Minibatches, Plan, choose_plan
 from pczoo.inference.batching.tiles import Dataset, has_label, padded_vocabulary, tiles_needed
 from pczoo.inference.compiled import shelved
@@ -67,8 +68,8 @@ class Problem:
         The names of the candidate starts.
     given_topics
         The topics of the start named "given".
-    warm_topics
-        Those of the start named "warm": for each fold, and last for all the documents.
+    warm
+        Those of the start named "warm".
     deadline
         The `time.monotonic` at which to stop.
     tick
@@ -86,7 +87,7 @@ class Problem:
     learns_alpha: bool
     starts: tuple[str, ...]
     given_topics: Matrix | None
-    warm_topics: tuple[Matrix, ...]
+    warm: Warm | None
     early_stopping: bool
     max_epochs: int
     seed: int
@@ -145,6 +146,11 @@ class Problem:
     def with_weight(self, label_weight: float) -> "Problem":
         """The same problem at another λ."""
         return replace(self, hyper=replace(self.hyper, label_weight=float(label_weight)))
+
+    def going_on_from(self, warm: Warm) -> "Problem":
+        """With a start at a smaller λ's topics. They came of the plain start, or else beat it."""
+        others = (name for name in self.starts if name != "lda")
+        return replace(self, starts=(*others, "warm"), warm=warm)
 
     def without_labels(self) -> "Problem":
         """The problem of the words alone, with no start that has seen a label."""

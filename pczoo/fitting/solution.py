@@ -17,6 +17,13 @@ class HeldOut(NamedTuple):
     scores: Matrix
 
 
+class Warm(NamedTuple):
+    """Topics for each fold and last for all the documents, and which of them were once planted."""
+
+    topics: list[Matrix]
+    planted: Mask
+
+
 @dataclass(frozen=True, eq=False)
 class Solution:
     """A fit, and how it was reached.
@@ -37,6 +44,6 @@ class Solution:
     held_out: HeldOut | None = None
 
     @property
-    def warm_topics(self) -> tuple[Matrix, ...]:
+    def warm(self) -> Warm:
         """What a fit at a nearby λ can start from without leaking held-out labels."""
-        return tuple(fit.topic_word for fit in (*self.fold_fits, self.fit))
+        return Warm([fit.topic_word for fit in (*self.fold_fits, self.fit)], self.planted)

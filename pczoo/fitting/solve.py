@@ -29,7 +29,7 @@ PRIOR_SCALES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 """Of η, to try for a head on frozen topics."""
 MARGIN_FACTORS = FAINTEST, 3 * SHARPEST
 """A margin has no natural scale."""
-HEAD_SAMPLE, LEVEL_SAMPLE = 20_000, 2_000
+HEAD_SAMPLE, LEVEL_SAMPLE = 20_000, 1_000
 
 
 def _labelled(problem: Problem) -> Indices:

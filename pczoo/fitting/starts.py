@@ -109,8 +109,10 @@ def _build(problem: Problem, name: str, fold: int | None, like: Topics | None) -
     planted = np.isin(np.arange(hyper.n_topics) - n_seeded(hyper.seeds), range(len(fixed)))
     free = ~planted & (name in ("lda", "contrast"))
 
-    if name == "warm":
-        guesses = [problem.warm_topics[-1 if fold is None else fold]]
+    if name == "warm" and problem.warm is not None:
+        guesses = [problem.warm.topics[-1 if fold is None else fold]]
+        planted[np.flatnonzero(problem.warm.planted)] = True
+        fixed = guesses[0][planted]
     elif name == "given" and problem.given_topics is not None:
         guesses = [(1 - FLOOR) * problem.given_topics + FLOOR / hyper.n_words]
     else:

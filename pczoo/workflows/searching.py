@@ -216,12 +216,11 @@ def _strata(labels: Matrix) -> Indices:
 
 
 def _path(model: TopicModel, weights: list[Any], training: Training) -> Iterator[TopicModel]:
-    warm: tuple[Matrix, ...] = ()
-    memo = Memo()
+    warm, memo = None, Memo()
     for weight in weights:
         step = clone(model) if weight is None else clone(model).set_params(label_weight=weight)
         solution = step._fit(training, memo, warm)
-        warm = solution.warm_topics if weight else ()  # a fit at λ = 0 holds out other documents
+        warm = solution.warm if weight else None  # a fit at λ = 0 holds out other documents
         yield step
 
 

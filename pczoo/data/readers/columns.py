@@ -9,9 +9,10 @@ import re
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csc_array
 from scipy.stats import chi2, spearmanr
 
-from pczoo.arrays import Mask, Matrix, Objects, Vector
+from pczoo.arrays import Mask, Objects, Vector
 from pczoo.data.readers.table import TOTAL
 
 ID_WORDS = {
@@ -51,15 +52,20 @@ def is_row_number(cells: Objects) -> bool:
     return bool((values % 1 == 0).all() and np.ptp(values) < 2 * len(values))
 
 
-def row_totals(names: list[str], values: Matrix) -> Mask:
+def column_of(values: csc_array, position: int) -> Vector:
+    """One column, with its zeros."""
+    return np.asarray(values[:, [position]].toarray()[:, 0])
+
+
+def row_totals(names: list[str], values: csc_array) -> Mask:
     """The columns that are, in every row, the sum of the others."""
     sums = values.sum(axis=1)
     totals = np.zeros(len(names), bool)
     for column in np.flatnonzero(np.isclose(2 * values.sum(axis=0), sums.sum(), rtol=1e-3)):
         name = names[column]
         called_so = bool(TOTAL.fullmatch(name.lower())) or named_like(name, SIZE_WORDS)
-        no_accident = len(names) > 2 and values.size >= 3 * ENOUGH_ROWS
-        adds_up = sums.any() and np.allclose(2 * values[:, column], sums, rtol=1e-3)
+        no_accident = len(names) > 2 and len(sums) * len(names) >= 3 * ENOUGH_ROWS
+        adds_up = sums.any() and np.allclose(2 * column_of(values, column), sums, rtol=1e-3)
         totals[column] = adds_up and (called_so or no_accident)
     return totals
 
@@ -85,19 +91,19 @@ def _steadier_than_chance(column: Vector) -> bool:
     return bool(chi2.cdf(len(column) * column.var() / mean, len(column) - 1) < 1e-3)
 
 
-def doubtful_columns(names: list[str], values: Matrix) -> Mask:
+def doubtful_columns(names: list[str], values: csc_array) -> Mask:
     """Which columns of numbers do not behave as counts."""
-    n_rows, present = len(values), (values > 0).mean(axis=0)
-    medians = np.zeros(len(names))
+    n_rows = values.shape[0]
+    present = (values > 0).sum(axis=0) / n_rows
     usual = present >= 0.5
-    medians[usual] = np.median(values[:, usual], axis=0)
     hints = ID_WORDS | MEASURE_WORDS | SIZE_WORDS
     hinted = usual & np.array([named_like(name, hints) for name in names])
 
-    doubtful = np.zeros(len(names), bool)
-    for j in np.flatnonzero(usual):
-        doubtful[j] = _serial(values[:, j], first=j == 0) or _steadier_than_chance(values[:, j])
-    fractional = (values != np.floor(values)).any(axis=0)
+    medians, doubtful = np.zeros(len(names)), np.zeros(len(names), bool)
+    for j, column in zip(np.flatnonzero(usual), values[:, usual].toarray().T, strict=True):
+        medians[j] = np.median(column)
+        doubtful[j] = _serial(column, first=j == 0) or _steadier_than_chance(column)
+    fractional = (values != values.floor()).sum(axis=0) > 0
     if fractional.mean() <= FEW:  # a measurement among whole counts
         doubtful |= fractional
 
@@ -106,9 +112,9 @@ def doubtful_columns(names: list[str], values: Matrix) -> Mask:
     ranked = np.sort(medians[plain])[::-1]
     scale = max(ranked[min(2, len(ranked) // 3)], 1) if len(ranked) else np.inf
     large = (medians >= LARGE) & (medians > OUT_OF_SCALE * scale)
-    lengths = values @ plain
+    lengths = values @ plain.astype(float)
     for j in np.flatnonzero(~doubtful & (hinted | large)):
-        column = values[:, j]
+        column = column_of(values, j)
         others = lengths - column if plain[j] else lengths
         always = present[j] == 1 and n_rows >= ENOUGH_ROWS
         if hinted[j]:

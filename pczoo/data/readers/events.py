@@ -115,9 +115,11 @@ def read_events(
     owners, codes = required_ids(events, id), events.codes(code)
     coded, amounts = codes != "", np.ones(len(codes))
     if count:
-        amounts = events.numbers(events[count], decimal)
-        events.check_counts([events.position(count)], amounts[:, None])
-        events.refuse(events.position(count), np.isnan(amounts) & coded, "is blank. Fill it in.")
+        blank, position = events[count] == "", events.position(count)
+        column = events.counts([position], decimal)
+        events.check_counts([position], column)
+        events.refuse(position, blank & coded, "is blank. Fill it in.")
+        amounts = column.toarray()[:, 0]
     if not coded.all():
         events.notes.append(f"Skipped {(~coded).sum():,} events that have no code.")
     rows, ids = pd.factorize(owners)

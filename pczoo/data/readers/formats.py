@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pczoo.data.readers.cells import Cells
 from pczoo.data.readers.delimited import open_text, read_delimited
 from pczoo.data.readers.grid import HEAD_ROWS, WIDE, Grid, as_text, check_cells, find_header
 
@@ -59,7 +60,9 @@ def read_workbook(path: Path, wanted: Collection[str]) -> Grid:
         raise ValueError("it has no rows")
     notes = (f"Read the sheet {name!r} of {len(headers)}.",) if len(headers) > 1 else ()
     numbers = headers[name].row + 1 + np.arange(len(rows))
-    return Grid(np.array(_padded(rows), dtype=object), numbers, laid_out=True, notes=notes)
+    return Grid(
+        Cells.of(np.array(_padded(rows), dtype=object)), numbers, laid_out=True, notes=notes
+    )
 
 
 def from_frame(frame: pd.DataFrame) -> Grid:
@@ -69,7 +72,9 @@ def from_frame(frame: pd.DataFrame) -> Grid:
     elif pd.api.types.is_string_dtype(frame.index):
         frame = frame.reset_index(names="", allow_duplicates=True)
     cells = np.vstack([list(map(str, frame.columns)), frame.to_numpy(object)], dtype=object)
-    return Grid(np.frompyfunc(as_text, 1, 1)(cells), np.arange(len(cells)), laid_out=False)
+    return Grid(
+        Cells.of(np.frompyfunc(as_text, 1, 1)(cells)), np.arange(len(cells)), laid_out=False
+    )
 
 
 def read_parquet(path: Path) -> Grid:

@@ -1,6 +1,6 @@
 """A file's cells, and which row of them is the header."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -8,7 +8,8 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from pczoo.arrays import Indices, Objects
+from pczoo.arrays import Indices
+from pczoo.data.readers.cells import Cells
 from pczoo.data.readers.numbers import is_number
 from pczoo.data.tokens import Text
 from pczoo.limits import MAX_DENSE_CELLS, check_size
@@ -31,7 +32,7 @@ class Grid(NamedTuple):
         Whether people lay the format out by hand, with gaps, totals and repeated headers.
     """
 
-    cells: Objects
+    cells: Cells
     rows: Indices
     laid_out: bool
     delimiter: str = ""
@@ -72,11 +73,9 @@ def as_text(cell: Any) -> Text:
     return str(cell)
 
 
-def lacks_first_name(rows: Sequence[Sequence[str]]) -> bool:
+def lacks_first_name(n_names: int, widths: Iterable[int], last_cells: Iterable[str]) -> bool:
     """Whether the header is one short of every row, as R writes it above its row names."""
-    header, *later = filter(None, rows)
-    widths = set(map(len, later))
-    return widths == {len(header) + 1} and any(row[-1] for row in later)
+    return set(widths) == {n_names + 1} and any(map(str.strip, last_cells))
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> Header:
@@ -88,7 +87,8 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> Heade
         later = [other for other in rows[index + 1 :] if other]
         fits = not later or len(row) in map(len, later)
         if names and not fits:
-            fits = lacks_first_name(rows[index:]) and any(map(is_number, later[0]))
+            fits = lacks_first_name(len(row), map(len, later), (other[-1] for other in later))
+            fits = fits and any(map(is_number, later[0]))
         full = fits and len(names) > max(1, len(row) / 2)
         n_wanted = len(keys.intersection(map(name_key, set(names))))
         found.append(Header(n_wanted, full, bool(names), -index, len(names)))

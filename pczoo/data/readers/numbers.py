@@ -4,9 +4,8 @@ import re
 from unicodedata import normalize
 
 import numpy as np
-import pandas as pd
 
-from pczoo.arrays import Matrix, Objects
+from pczoo.data.readers.cells import Cells
 
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -33,12 +32,12 @@ def is_number(cell: object) -> bool:
     return not (np.isnan(number(cell, ".")) and np.isnan(number(cell, ",")))
 
 
-def read_numbers(cells: Objects, decimal: str | None, place: str, delimiter: str) -> Matrix:
+def read_numbers(cells: Cells, decimal: str | None, place: str, delimiter: str) -> Cells:
     """Cells as numbers, with NaN for those that are none. One decimal mark holds for them all."""
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', but is {decimal!r}.")
-    values, others = np.zeros(cells.shape), cells != "0"  # most cells of a table of counts are 0
-    codes, distinct = pd.factorize(cells[others])
+    values, used = np.zeros(len(cells.values)), cells.used()
+    distinct = cells.values[used]
     point, comma = (np.array([number(cell, mark) for cell in distinct]) for mark in ".,")
     if decimal is None:
         misses = np.isnan(point).sum(), np.isnan(comma).sum()
@@ -53,5 +52,5 @@ def read_numbers(cells: Objects, decimal: str | None, place: str, delimiter: str
                 f"In {place}, {doubtful[0]!r} could have a decimal mark or a thousands mark. "
                 "Say which: pass decimal='.' or decimal=','."
             )
-    values[others] = (comma if decimal == "," else point)[codes]
-    return values
+    values[used] = comma if decimal == "," else point
+    return Cells(cells.codes, values)

@@ -13,9 +13,11 @@ from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csc_array
 
 from pczoo.arguments import examples
 from pczoo.arrays import Indices, Matrix, Objects
+from pczoo.data.readers.cells import Cells
 from pczoo.data.readers.formats import UNCALCULATED, from_frame, read_grid
 from pczoo.data.readers.grid import Grid, name_key
 from pczoo.data.readers.numbers import is_number, read_numbers
@@ -55,27 +57,27 @@ def _trim(cell: Text) -> Text:
     return cell.strip() if cell.isascii() else cell.translate(ZERO_WIDTH).strip()
 
 
-def _ends_in_total(cells: Objects) -> bool:
+def _ends_in_total(cells: Cells) -> bool:
     """Whether the last row has only a name, and figures that sum or count the rows above."""
-    above, last = cells[:-1], cells[-1]
+    n_above, last = len(cells) - 1, cells[-1]
     filled = np.flatnonzero(last != "")
-    if not len(above) or len(filled) < 2 or not all(map(is_number, last[filled[1:]])):
+    if not n_above or len(filled) < 2 or not all(map(is_number, last[filled[1:]])):
         return False
     called_total = TOTAL.fullmatch(name_key(last[filled[0]])) is not None
     if is_number(last[filled[0]]):
         return False
     for mark in ".,":
-        values = read_numbers(cells[:, filled[1:]], mark, "", "")
+        values = read_numbers(cells.columns(filled[1:]), mark, "", "")[:]
         figures, sums = values[-1], np.nansum(values[:-1], axis=0)
         agree = np.isclose(figures, sums, rtol=1e-3)[figures != 0]
-        if called_total and 2 * (agree.sum() + (figures == len(above)).sum()) >= len(agree):
+        if called_total and 2 * (agree.sum() + (figures == n_above).sum()) >= len(agree):
             return True
-        if agree.all() and min(len(agree), len(above)) >= SURE_TOTAL:
+        if agree.all() and min(len(agree), n_above) >= SURE_TOTAL:
             return True
     return False
 
 
-def _begins_with_units(cells: Objects) -> bool:
+def _begins_with_units(cells: Cells) -> bool:
     """Whether the first row has gaps, and otherwise only words that stand above numbers."""
     filled = cells[0].astype(bool)
     if filled.all() or not filled.any() or any(map(is_number, cells[0, filled])):
@@ -102,31 +104,27 @@ def read_table(source: Source, wanted: Collection[str], encoding: str = UTF8) ->
     """The rows of data in a file or a DataFrame. The `wanted` names help to find its header."""
     name = "the table" if isinstance(source, pd.DataFrame) else str(source)
     grid = _read(source, wanted, encoding)
-    cells, untrimmed = grid.cells, np.fromiter(set(grid.cells.flat), object)
-    distinct = np.frompyfunc(_trim, 1, 1)(untrimmed)
-    if (distinct != untrimmed).any():
-        trimmed = dict(zip(untrimmed, distinct, strict=True))
-        cells = np.asarray(np.frompyfunc(trimmed.get, 1, 1)(cells))
-    filled = cells.astype(bool)
+    cells = grid.cells.mapped(_trim)
+    filled = cells.filled()
     if not filled.any(axis=0).all():
-        cells = cells[:, filled.any(axis=0)]
-    header, cells, rows, notes = cells[0], cells[1:], grid.rows[1:], list(grid.notes)
+        cells = cells.columns(np.flatnonzero(filled.any(axis=0)))
+    header, cells, rows, notes = cells[0], cells.rows(np.s_[1:]), grid.rows[1:], list(grid.notes)
     if grid.laid_out and len(header) > 1:  # in a single column, an empty row is an empty document
         repeated = cells[:, -1] == header[-1]
         repeated[repeated] = (cells[repeated] == header).all(axis=1)
         kept = filled[1:].any(axis=1) & ~repeated
         if not kept.all():
-            cells, rows = cells[kept], rows[kept]
+            cells, rows = cells.rows(kept), rows[kept]
             notes.append(f"Skipped {(~kept).sum():,} rows of {name} that are empty or headers.")
-    if not cells.size:
+    if not cells.codes.size:
         raise ValueError(f"{name} has no rows of data.")
     if grid.laid_out and _begins_with_units(cells):
-        cells, rows = cells[1:], rows[1:]
+        cells, rows = cells.rows(np.s_[1:]), rows[1:]
         notes.append(f"Skipped the row below the header of {name}, which holds units.")
     if _ends_in_total(cells):
-        cells, rows = cells[:-1], rows[:-1]
+        cells, rows = cells.rows(np.s_[:-1]), rows[:-1]
         notes.append(f"Skipped the last row of {name}, which is a total.")
-    return Table(name, header.tolist(), cells, distinct, rows, grid.delimiter, notes)
+    return Table(name, header.tolist(), cells, rows, grid.delimiter, notes)
 
 
 class Table:
@@ -135,8 +133,6 @@ class Table:
     Attributes
     ----------
     cells : (rows, columns)
-    distinct
-        Every value that a cell has, so that each is examined once.
     rows : (rows,)
         The rows' numbers in the file, for messages.
     notes
@@ -147,14 +143,13 @@ class Table:
         self,
         name: str,
         header: list[str],
-        cells: Objects,
-        distinct: Objects,
+        cells: Cells,
         rows: Indices,
         delimiter: str,
         notes: list[str],
     ) -> None:
         self.name, self.header, self.cells, self.rows = name, header, cells, rows
-        self.distinct, self.delimiter, self.notes = distinct, delimiter, notes
+        self.delimiter, self.notes = delimiter, notes
         self._positions = defaultdict(list)
         for position, column in enumerate(header):
             self._positions[name_key(column)].append(position)
@@ -187,9 +182,10 @@ class Table:
     @cached_property
     def _flawed(self) -> tuple[set[Text], set[Text], set[Text]]:
         """The values that are lists, that are failed formulas, and that are rounded codes."""
-        lists: set[Text] = {cell for cell in self.distinct if not isinstance(cell, str)}
-        signed = [cell for cell in self.distinct if "+" in cell and cell not in lists]
-        errors = set(self.distinct).intersection(SPREADSHEET_ERRORS)
+        values = self.cells.values.tolist()
+        lists: set[Text] = {cell for cell in values if not isinstance(cell, str)}
+        signed = [cell for cell in values if "+" in cell and cell not in lists]
+        errors: set[Text] = set(SPREADSHEET_ERRORS).intersection(values)
         return lists, errors, set(filter(ROUNDED_CODE.fullmatch, signed))
 
     def _refuse_values(self, position: int, values: set[Text], fault: str) -> None:
@@ -213,17 +209,24 @@ class Table:
         self._refuse_values(self.position(name), rounded, fault)
         return cells
 
-    def numbers(self, cells: Objects, decimal: str | None) -> Matrix:
+    def numbers(self, cells: Cells, decimal: str | None) -> Matrix:
         """Some of the cells as numbers, with NaN for those that are none."""
-        return read_numbers(cells, decimal, self.name, self.delimiter)
+        return np.asarray(read_numbers(cells, decimal, self.name, self.delimiter)[:])
 
-    def check_counts(self, positions: list[int], values: Matrix) -> None:
-        """Refuse any cell of these columns that is neither empty nor a count, given its number."""
-        doubtful = ~(np.isfinite(values) & (values >= 0))
-        for column in np.flatnonzero(doubtful.any(axis=0)):
+    def counts(self, positions: list[int], decimal: str | None) -> csc_array:
+        """Some columns as numbers. An empty cell is zero, and any other that is no number NaN."""
+        cells = self.cells.columns(positions)
+        numbers = read_numbers(cells, decimal, self.name, self.delimiter)
+        numbers.values[cells.values == ""] = 0
+        return numbers.sparse()
+
+    def check_counts(self, positions: list[int], values: csc_array) -> None:
+        """Refuse any cell of these columns that is no count, given their `counts`."""
+        if len(doubtful := np.flatnonzero(~(np.isfinite(values.data) & (values.data >= 0)))):
+            column = np.searchsorted(values.indptr, doubtful[0], side="right") - 1
             self.refuse(
                 positions[column],
-                doubtful[:, column] & (self.cells[:, positions[column]] != ""),
+                np.arange(len(self.cells)) == values.indices[doubtful[0]],
                 "is not a count. Correct it or, if the column holds text, labels or ids, name it "
                 "as such.",
             )

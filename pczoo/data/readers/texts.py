@@ -27,7 +27,7 @@ N_SHOWN = 5
 def _texts(table: Table, name: str) -> Objects:
     """A spreadsheet turns text that starts like a formula into an error, which has no words."""
     position = table.position(name)
-    texts = table.cells[:, position].copy()
+    texts = table.cells[:, position]
     table.refuse(position, texts == UNCALCULATED, "is a formula with no result. Save it again.")
     if (lost := pd.Series(texts).isin(SPREADSHEET_ERRORS).to_numpy()).any():
         texts[lost] = ""

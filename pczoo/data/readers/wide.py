@@ -7,12 +7,12 @@ from itertools import compress
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from pczoo.arguments import check_choice, examples
-from pczoo.arrays import Matrix
 from pczoo.data.corpus import Corpus
-from pczoo.data.readers.columns import ID_WORDS, doubtful_columns, named_like, row_totals
+from pczoo.data.readers.cells import Cells
+from pczoo.data.readers.columns import ID_WORDS, column_of, doubtful_columns, named_like, row_totals
 from pczoo.data.readers.grid import name_key
 from pczoo.data.readers.labels import Beside
 from pczoo.data.readers.numbers import is_number
@@ -56,6 +56,10 @@ def _documents_are_columns(table: Table) -> bool:
     )
 
 
+def _without_nan(values: csc_array) -> csc_array:
+    return csc_array((np.nan_to_num(values.data), values.indices, values.indptr), values.shape)
+
+
 def _turned(table: Table, ignore: list[str]) -> tuple[Table, dict[str, str]]:
     """The table with a row for each document, and what its column of text says of each word."""
     words = table.cells[:, 0].tolist()
@@ -63,17 +67,21 @@ def _turned(table: Table, ignore: list[str]) -> tuple[Table, dict[str, str]]:
     others = [j for j in range(1, len(table.header)) if j not in ignored]
     samples = [j for j in others if any(map(is_number, table.cells[:, j]))]
     remarks = sorted(set(others) - set(samples))
-    values = np.nan_to_num(table.numbers(table.cells[:, samples], "."))
+    values = _without_nan(table.counts(samples, "."))
     samples = list(compress(samples, ~row_totals([table.header[j] for j in samples], values)))
     table.notes.append(
         f"Read the columns as documents, and the rows of {table.header[0]!r} as words."
     )
     if left := [table.header[j] for j in others if j not in samples]:
         table.notes.append(f"Not documents: the columns {examples(left)}.")
-    cells = np.column_stack([np.array(table.header, object)[samples], table.cells[:, samples].T])
+    codes, known = table.cells.codes[:, samples].T, table.cells.values
+    headings = np.array(samples, np.int32) + len(known)  # the header joins the values
+    cells = Cells(
+        np.column_stack([headings, codes]), np.append(known, np.array(table.header, object))
+    )
     name = f"{table.name} (with its rows and columns exchanged)"
     rows = np.array(samples) + 1
-    turned = Table(name, ["", *words], cells, table.distinct, rows, table.delimiter, table.notes)
+    turned = Table(name, ["", *words], cells, rows, table.delimiter, table.notes)
     texts = table.cells[:, remarks[-1]] if remarks else ()
     return turned, {word: text for word, text in zip(words, texts, strict=False) if text}
 
@@ -106,25 +114,27 @@ def _id_column(table: Table, claimed: set[int]) -> str | None:
     return None
 
 
-def _numeric_id(table: Table, positions: list[int], values: Matrix) -> str | None:
+def _numeric_id(table: Table, positions: list[int], values: csc_array) -> str | None:
     """A leading column of distinct numbers that is named as ids are, and is no word's counts."""
     name = table.header[positions[0]]
-    if positions[0] > 1 or not named_like(name, ID_WORDS) or len(set(values[:, 0])) < len(values):
+    distinct = len(set(column_of(values, 0))) == len(table.cells)
+    if positions[0] > 1 or not named_like(name, ID_WORDS) or not distinct:
         return None
     names = [table.header[position] for position in positions]
-    return name if doubtful_columns(names, np.nan_to_num(values))[0] else None
+    return name if doubtful_columns(names, _without_nan(values))[0] else None
 
 
-def _counted(table: Table, positions: list[int], values: Matrix, sure: set[int]) -> list[bool]:
+def _counted(table: Table, positions: list[int], values: csc_array, sure: set[int]) -> list[bool]:
     """Which columns to count: not remarks, indexes or totals. Doubt is refused."""
     names = [table.header[position] for position in positions]
     counted = np.ones(len(names), bool)
-    for j in np.flatnonzero(np.isnan(values).all(axis=0)):
-        counted[j] = set(table.cells[:, positions[j]]) <= {"", *SPREADSHEET_ERRORS}
+    for j in np.flatnonzero(np.isnan(values.sum(axis=0))):
+        cells = table.cells[:, positions[j]]
+        has_numbers = (~np.isnan(column_of(values, j)) & cells.astype(bool)).any()
+        counted[j] = has_numbers or set(cells) <= {"", *SPREADSHEET_ERRORS}
     counted &= [not (name and is_unnamed(name)) for name in names]
-    numbers = values.compress(counted, axis=1)
+    numbers = values[:, counted]
     table.check_counts(list(compress(positions, counted)), numbers)
-    numbers[np.isnan(numbers)] = 0
 
     asked = counted & ~np.isin(positions, list(sure))
     totals, doubtful = np.zeros((2, len(names)), bool)
@@ -144,10 +154,10 @@ def _counted(table: Table, positions: list[int], values: Matrix, sure: set[int])
 
 def _word_columns(
     table: Table, claimed: set[int], id: str | None, also_count: list[str], decimal: str | None
-) -> tuple[list[int], Matrix, str | None]:
+) -> tuple[list[int], csc_array, str | None]:
     """The positions of the counts, their values, and the id, which may be found on the way."""
     others = [j for j in range(len(table.header)) if j not in claimed]
-    values = table.numbers(table.cells.take(others, axis=1), decimal)
+    values = table.counts(others, decimal)
     sure = set(map(table.position, also_count))
     unsure = others and others[0] not in sure and (id is None or is_unnamed(id))
     if unsure and (found := _numeric_id(table, others, values)):
@@ -161,13 +171,13 @@ def _word_columns(
         )
     for position in positions:
         table.position(table.header[position])  # refuses a name that two columns share
-    return positions, values.compress(counted, axis=1), id
+    return positions, values[:, np.flatnonzero(counted)], id
 
 
 def _outcome_ids(table: Table, ids: Iterable[str]) -> str:
     """The column of the outcomes that holds most of these ids."""
     known = set(ids)
-    return table.header[np.argmax([len(known.intersection(column)) for column in table.cells.T])]
+    return table.header[np.argmax([len(known.intersection(column)) for column in table.cells[:].T])]
 
 
 def read_counts(
@@ -249,17 +259,16 @@ def read_counts(
         )
         vocabulary = [table.header[position] for position in positions]
     else:
-        values = table.numbers(table.cells[:, positions], decimal)
+        values = table.counts(positions, decimal)
         table.check_counts(positions, values)
     used = {*positions, *map(table.position, [*named, *listed(id_column)])}
     if unused := [name for j, name in enumerate(table.header) if j not in used]:
         table.notes.append(f"Not counted: the columns {examples(unused)}.")
-    if empty := np.isnan(values).sum():
+    if empty := (~table.cells.filled()).sum(axis=0)[positions].sum():
         table.notes.append(f"Read {empty:,} empty cells as zero.")
 
-    found = np.nonzero(values > 0)
     corpus = Corpus(
-        csr_array((values[found], found), shape=values.shape),
+        csr_array(values),
         np.array(vocabulary, dtype=object),
         table.ids(id_column),
         **(beside.read(table) if outcomes is None else {}),
