@@ -5,6 +5,8 @@ Linux allows about 65,000. Nearly every program depends on the number of topics.
 shelved by that number, and the shelf that was used longest ago is dropped.
 """
 
+import ctypes
+import platform
 from collections.abc import Callable, Hashable
 from enum import Enum
 from functools import cache, lru_cache, partial
@@ -55,6 +57,8 @@ def compiler_options(care: Care) -> dict[str, Any]:
 
 @lru_cache(N_SHELVES)
 def _shelf(n_topics: int) -> Callable[..., Any]:
+    if platform.libc_ver()[0] == "glibc":  # which otherwise keeps the memory of dropped shelves
+        ctypes.CDLL(None).malloc_trim(0)
     return lru_cache(SHELF_SIZE)(lambda build, *key: build(*key))
 
 
