@@ -55,6 +55,11 @@ def compiler_options(care: Care) -> dict[str, Any]:
     return options | loops
 
 
+def hasty(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.jit`, for a function that will run only a few times."""
+    return jax.jit(function, compiler_options=compiler_options(Care.HASTY))
+
+
 @lru_cache(N_SHELVES)
 def _shelf(n_topics: int) -> Callable[..., Any]:
     if platform.libc_ver()[0] == "glibc":  # which otherwise keeps the memory of dropped shelves

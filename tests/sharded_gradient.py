@@ -23,6 +23,7 @@ from scipy.sparse import csr_array
 import pczoo
 from pczoo.fitting import starts
 from pczoo.inference.batching.tiles import Dataset, Layout, pack, stack
+from pczoo.inference.compiled import hasty
 from pczoo.inference.program import run
 from pczoo.inference.training.blocks import evaluate_blocks
 from pczoo.inference.training.sharding import Devices
@@ -37,7 +38,7 @@ hyper = Hyper(4, 9, label_weight=10.0, word_term="left_out")
 
 def gradient(function, docs):
     return jax.device_get(
-        jax.jit(jax.grad(function, argnums=1, has_aux=True))(docs, params, hyper)[0]
+        hasty(jax.grad(function, argnums=1, has_aux=True))(docs, params, hyper)[0]
     )
 
 

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 import pczoo
 from benchmarks.truth import dense_map
 from pczoo.inference.batching.tiles import Dataset, pack
+from pczoo.inference.compiled import hasty
 from pczoo.inference.embedders.newton import Newton
 from pczoo.inference.embedders.unrolled import Unrolled
 
@@ -93,7 +94,7 @@ def test_gradients_match_finite_differences_and_the_unrolled_solver(train_mode):
         return (probe * solver(docs.words(jnp.exp(params[0])), 1.0, term).doc_topic).sum()
 
     with jax.enable_x64(True):
-        run, exact = jax.jit(jax.value_and_grad(loss)), Newton(tolerance=1e-11)
+        run, exact = hasty(jax.value_and_grad(loss)), Newton(tolerance=1e-11)
         implicit, unrolled = run(params, exact)[1], run(params, Unrolled(3000))[1]
         for part in range(2):
             np.testing.assert_allclose(implicit[part], unrolled[part], atol=2e-3)

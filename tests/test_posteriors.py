@@ -68,6 +68,20 @@ def test_the_integrated_loss_of_surprising_labels_agrees_with_quadrature(n_topic
     assert (error < 3 * documents["label_log_prob_integrated_mcse"] + 0.005).mean() >= 0.9
 
 
+@pytest.mark.parametrize("difference", [0.02, 0.2])
+def test_topics_that_are_nearly_alike_are_sampled_well_however_long_the_document(difference):
+    topics = difference * TOPICS + (1 - difference) * TOPICS.mean(axis=0)
+    model = reference.with_parameters(pczoo.PCSLDA, topics, COEF, ALPHA)
+    counts = np.array([300, 250, 200, 250])
+    tree = pczoo.posterior(model, [counts], method="hmc", n_draws=3000)
+    mean, spread, _ = quadrature(model, counts, n=400)
+    draws = tree["posterior"]["doc_topic"].to_numpy().reshape(-1, 3)
+    np.testing.assert_allclose(draws.mean(axis=0), mean, atol=0.02)
+    np.testing.assert_allclose(draws.std(axis=0), spread, rtol=0.1)
+    assert "sample_stats" not in tree  # no document had to be left to NUTS
+    assert tree["health"]["r_hat"].max() < 1.02
+
+
 def test_train_mode_nuts_is_healthy_on_the_toy_bars(paper_zoo, toy_test):
     tree = pczoo.posterior(paper_zoo["Power-sLDA"], toy_test[0][:5], toy_test[1][:5])
     assert tree["health"]["diverging"].max() < 0.01

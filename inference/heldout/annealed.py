@@ -62,7 +62,7 @@ def estimate(bag: Bag, prior: Prior, key: Tensor, settings: Settings) -> Tensor:
         return needed.clip(PILOT_TEMPERATURES, MOST_TEMPERATURES).astype(int), log_weights
 
     _, runs = jax.lax.scan(anneal, jnp.array(PILOT_TEMPERATURES, int), jax.random.split(key))
-    mass = precise.mass
+    mass = precise.concentration
     peak = bag.log_prob(mode) + alpha @ jnp.log(mode) - mass
     volume = jnp.log(jnp.diag(precise.root)).sum() + len(alpha) / 2 * jnp.log(2 * jnp.pi)
     return runs[-1] + peak + volume + mass * jnp.log(mass) - gammaln(mass) - log_beta(alpha)

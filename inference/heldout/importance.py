@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from pczoo.inference.bag import Bag
 from pczoo.inference.heldout.base import Prior, Settings, log_dirichlet
+from pczoo.inference.sampling.frame import nearest_concentration
 from pczoo.inference.shapes import PerTopic, Tensor
 
 SHARPNESS, MIXTURE = (1.0, 0.3, 0.0), (0.7, 0.2, 0.1)
@@ -22,8 +23,7 @@ def matched_dirichlet(bag: Bag, alpha: PerTopic) -> PerTopic:
     counts = bag.effective_counts(mode)
     n_tokens = counts.sum()
     covariance = jnp.linalg.inv(bag.curvature(mode, alpha))
-    variance = mode**2 @ (jnp.diag(covariance) - 1 / (n_tokens + alpha.sum()))
-    precision = mode @ (1 - mode) / jnp.maximum(variance, 1e-300)
+    precision = nearest_concentration(mode, covariance, n_tokens + alpha.sum())
     kept = jnp.clip((precision - alpha.sum()) / n_tokens, 0, 1)
     return alpha + kept * counts @ bag.responsibilities(mode)
 

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from pczoo.inference.shapes import Scalar, Tensor
 
@@ -30,12 +29,6 @@ class Chains(NamedTuple):
     noise: Tensor
     shares: Tensor
     parts: Tensor
-
-    @classmethod
-    def unplaced(cls, noise: Tensor, n_parts: int) -> "Chains":
-        """Chains at this noise, where nothing is worked out yet: they take any first proposal."""
-        parts = np.full((*noise.shape[:-1], n_parts), -1e20, noise.dtype)
-        return cls(noise, np.zeros_like(noise), parts)
 
 
 class Luck(NamedTuple):

@@ -12,7 +12,7 @@ from numpyro.infer.elbo import ELBO
 from numpyro.infer.svi import SVIState
 
 from pczoo.inference.batching.batches import Minibatches
-from pczoo.inference.compiled import Care, compiler_options
+from pczoo.inference.compiled import hasty
 from pczoo.inference.documents import Documents
 from pczoo.inference.embedders.base import Given
 from pczoo.inference.program import Objective, Report, complete
@@ -83,7 +83,7 @@ class Trainer:
             after, loss = svi.update(SVIState(optimiser, {"report": 0.0}, key), blocks, head, hyper)
             return State(after.optim_state, state.key), (-loss, after.mutable_state)
 
-        self.init = jax.jit(init, compiler_options=compiler_options(Care.HASTY))
+        self.init = hasty(init)
         self.sweep = Sweep(step, devices)
         self._svi = svi
 

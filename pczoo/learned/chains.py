@@ -67,7 +67,7 @@ def _walk(
     program: Program, head: Head, term_of: TermOf, values: Values, betas: Tensor, *each: Any
 ) -> Any:
     def one(
-        calibration: Calibration, docs: Documents, frame: Frame, chains: hmc.Chains, luck: hmc.Luck
+        calibration: Calibration, docs: Documents, frame: Frame, noise: Tensor, luck: hmc.Luck
     ) -> Any:
         term = jax.vmap(one_at_a_time(term_of(program, head, values, calibration, docs)))
 
@@ -79,7 +79,8 @@ def _walk(
             moved = hmc.step(parts, jnp.array([1, turn[0]]), chains, turn[1])
             return moved, (moved.shares, moved.parts[:, 1], moved.noise[:, 0] != chains.noise[:, 0])
 
-        return jax.lax.scan(advance, chains, (betas, luck))
+        chains, trace = jax.lax.scan(advance, hmc.Chains(noise, *parts(noise)), (betas, luck))
+        return chains.noise, trace
 
     return jax.vmap(one)(*each)
 
@@ -207,10 +208,10 @@ class Party:
         return *_take(self.label_inputs, position), _take(self.geometry[0], position)
 
     @cached_property
-    def chains(self) -> hmc.Chains:
+    def noise(self) -> Matrix:
         """Where the chains are. They start from the frame's normal, clear of its tails."""
         shape = len(self.rows), N_CHAINS, self.fit.hyper.n_topics
-        return hmc.Chains.unplaced(self.rng.standard_normal(shape, np.float32).clip(-2.5, 2.5), 2)
+        return np.asarray(self.rng.standard_normal(shape, np.float32).clip(-2.5, 2.5))
 
     @cached_property
     def reach(self) -> Vector:
@@ -250,13 +251,12 @@ class Party:
 
         def walk_some(some: Indices) -> Trace:
             inputs = jax.device_put(_take((*self.label_inputs, self.geometry[0]), some))
-            chains, traces = _take(self.chains, some), []
+            noise, traces = self.noise[some], []
             for powers, keep in zip(np.float32(betas).reshape(turns.shape), kept, strict=True):
-                chains, found = steps(values, powers, *inputs, chains, self._luck(some))
+                noise, found = steps(values, powers, *inputs, np.asarray(noise), self._luck(some))
                 shares, terms, moved = map(np.asarray, found)
                 traces.append((shares[:, keep], terms.astype(np.float64), moved))
-            for kept_part, part in zip(self.chains, chains, strict=True):
-                kept_part[some] = part
+            self.noise[some] = noise
             return Trace(*(np.concatenate(part, axis=1) for part in zip(*traces, strict=True)))
 
         with jax.enable_x64(False):

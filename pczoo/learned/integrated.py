@@ -6,7 +6,6 @@ the label's power from 0 to 1, and the integral is the mean of their importance 
 """
 
 from collections.abc import Callable
-from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,9 +60,9 @@ def _average(party: Party, which: Indices, n_steps: int) -> tuple[Matrix, Vector
 
 def _anneal(party: Party, which: Indices, n_steps: int) -> Matrix:
     """Each chain's log weight. The chains are then put back in predict mode."""
-    before, betas = deepcopy(party.chains), _schedule(n_steps)
+    before, betas = party.noise.copy(), _schedule(n_steps)
     terms = party.walk(which, betas[:-1]).terms
-    party.chains = before
+    party.noise[:] = before
     return np.asarray(np.einsum("dsc,s->dc", terms, np.diff(betas)))
 
 

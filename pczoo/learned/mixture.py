@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 
 from pczoo.arrays import Indices, Matrix, Vector
 from pczoo.inference.batching.tiles import Dataset, pack
+from pczoo.inference.compiled import hasty
 from pczoo.inference.documents import Documents
 from pczoo.inference.embedders.base import Given, Watched
 from pczoo.inference.program import Outcome, run, run_at
@@ -79,7 +80,7 @@ def read_variant(
     def by_word(slots: Tensor) -> Tensor:
         return slots.reshape(-1, n_topics)[:n_words].T
 
-    @jax.jit
+    @hasty
     def question(params: Params) -> tuple[Params, Tensor, WordModel]:
         outcome, embedder = run_at(program.objective, params, every_word, head, hyper, shares[:1])
 
@@ -106,7 +107,7 @@ def read_variant(
             word_model = call.words.model
         return found, jnp.broadcast_to(jnp.ravel(alpha), n_topics), word_model
 
-    @jax.jit
+    @hasty
     def compare(params: Params, mixture: Mixture) -> tuple[Tensor, list[Tensor]]:
         given = replace(hyper, solver=Watched(Given(shares)))
         outcome = run(program.objective, params, probes, head, given)

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from pczoo.arguments import examples
 from pczoo.inference.batching.tiles import Dataset, has_label, pack
+from pczoo.inference.compiled import hasty
 from pczoo.inference.program import Objective, run, run_at
 from pczoo.inference.shapes import Params, Tensor
 from pczoo.models import Head, Hyper, bpslda, lda, medlda, pcslda, power_slda, slda, standard
@@ -74,7 +75,7 @@ def _label_dependence(
         traits.update(own_scores="scores" in outcome.recorded, has_train_mode=bool(embedder.calls))
         return jnp.sum(outcome.report.factors.get("labels", 0.0))
 
-    @jax.jit
+    @hasty
     def slopes() -> Params:
         # Off the starting values, where a zero weight could hide what lies behind it.
         rng = np.random.default_rng(0)

@@ -20,6 +20,7 @@ from pczoo.estimator.model import TopicModel
 from pczoo.fitting.memo import Memo
 from pczoo.fitting.problem import Problem
 from pczoo.inference.batching.tiles import Dataset, Layout, pack
+from pczoo.inference.compiled import hasty
 from pczoo.inference.documents import Documents
 from pczoo.inference.embedders.newton import Newton
 from pczoo.inference.program import HELD, Outcome, run
@@ -108,14 +109,14 @@ def _check_objective(problem: Problem, rng: np.random.Generator) -> None:
         for name, site in shapes.recorded.items()
         if name.startswith(HELD)
     }
-    starts = jax.jit(lambda: run(objective, {}, batch(everything), head, hyper).params)()
+    starts = hasty(lambda: run(objective, {}, batch(everything), head, hyper).params)()
     params = jax.tree.map(
         lambda p: (
             p * np.exp(JITTER * rng.uniform(-1, 0, p.shape)) + (p == 0) * rng.normal(size=p.shape)
         ),
         jax.device_get(starts),
     )
-    compiled = partial(jax.jit(evaluate), held=held, holding=False)
+    compiled = partial(hasty(evaluate), held=held, holding=False)
 
     (whole, outcome), gradient = compiled(params, batch(everything))
     report = outcome.report
@@ -178,7 +179,7 @@ def _check_estimator(model: TopicModel, counts: Indices, y: Objects) -> None:
     _require(model.components_.shape == (N_TOPICS, N_WORDS), "components_ has the wrong shape.")
     _require(np.allclose(model.components_.sum(axis=1), 1), "Topics do not sum to one.")
     data = model.schema_.dataset(counts, y)
-    own = jax.jit(
+    own = hasty(
         lambda params, docs: run(fit.program.objective, params, docs, fit.head, fit.hyper).report
     )
 
