@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from pczoo.arrays import Indices, Matrix, Vector
 from pczoo.inference.bag import Bag, stacked_bags
 from pczoo.inference.batching.tiles import ladder
-from pczoo.inference.compiled import jitted
+from pczoo.inference.compiled import Care, jitted
 from pczoo.inference.heldout import annealed, elbo, exact, importance, laplace, plugin, sequential
 from pczoo.inference.heldout.base import Prior, Settings
 from pczoo.inference.shapes import Tensor
@@ -45,6 +45,7 @@ class Method(NamedTuple):
     walks_tokens: bool = False
     rungs: tuple[int, int] = (256, 4)
     any_word_model: bool = True
+    care: Care = Care.USUAL
 
 
 METHODS = {
@@ -55,7 +56,7 @@ METHODS = {
     "sequential": Method(
         sequential.estimate, n_samples=512, walks_tokens=True, rungs=(32, 8), any_word_model=False
     ),
-    "annealed": Method(annealed.estimate, n_samples=32, rungs=(32, 2)),
+    "annealed": Method(annealed.estimate, n_samples=32, rungs=(32, 2), care=Care.THOROUGH),
     "exact": Method(exact.estimate, walks_tokens=True, rungs=(1, 2), any_word_model=False),
 }
 
@@ -170,7 +171,8 @@ def run(
         bags = stacked_bags(some, word_topic, batch_size(length), length)
         seeds = rng.integers(2**62, size=batch_size(length))
         with jax.enable_x64(True):
-            compiled = jitted(n_topics, _estimate_batch, method.estimate, settings, sizes=length)
+            static = method.estimate, settings
+            compiled = jitted(n_topics, _estimate_batch, *static, sizes=length, care=method.care)
             found = compiled(bags, model, prior, seeds)
         return np.asarray(found)[: len(rows)]
 

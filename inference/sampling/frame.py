@@ -18,6 +18,7 @@ import jax
 import jax.numpy as jnp
 
 from pczoo.inference.bag import Bag
+from pczoo.inference.embedders.newton import derivative_only
 from pczoo.inference.sampling.quantile import LogGammaQuantile
 from pczoo.inference.shapes import PerTopic, Tensor, normalise, product
 from pczoo.inference.word_model import Multinomial, WordModel
@@ -98,7 +99,11 @@ class Frame(NamedTuple):
             words = bowl + (u * self.slope).sum(-1)
         else:
             moved = self.word_probs * (change - growth[..., None]) / (1 + growth[..., None])
-            words = self.model.gain(self.counts, self.word_probs, moved).sum(-1)
+            # The word model's own slope costs far less than differentiating its gain would.
+            fixed = jax.lax.stop_gradient(moved)
+            gain = self.model.gain(self.counts, self.word_probs, fixed)
+            slope = self.model.slope(self.counts, self.word_probs + fixed)
+            words = (gain + derivative_only(slope * moved)).sum(-1)
             words += (self.mass - self.alpha.sum()) * jnp.log1p(growth) - self.mass * growth
         words += (self.concentration - self.mass) * (jnp.log1p(growth) - growth)
         rest = (theta * self.alpha + jnp.log(stretch) + noise**2 / 2).sum(-1)

@@ -244,15 +244,16 @@ class Party:
         There are a multiple of eight. The shares are kept at every so many, or by default not.
         """
         (steps, weight), values = self._walker, self.values
-        if np.ndim(betas) == 0:
+        if not isinstance(betas, np.ndarray):
             betas = np.full(betas, weight if self.seeing else 0.0)
-        turns = np.arange(1, np.size(betas) + 1).reshape(-1, STEPS_A_CALL)
+        schedule = betas.astype(np.float32).reshape(-1, STEPS_A_CALL)
+        turns = np.arange(1, schedule.size + 1).reshape(schedule.shape)
         kept = turns % (every or np.inf) == 0
 
         def walk_some(some: Indices) -> Trace:
             inputs = jax.device_put(_take((*self.label_inputs, self.geometry[0]), some))
             noise, traces = self.noise[some], []
-            for powers, keep in zip(np.float32(betas).reshape(turns.shape), kept, strict=True):
+            for powers, keep in zip(schedule, kept, strict=True):
                 noise, found = steps(values, powers, *inputs, np.asarray(noise), self._luck(some))
                 shares, terms, moved = map(np.asarray, found)
                 traces.append((shares[:, keep], terms.astype(np.float64), moved))

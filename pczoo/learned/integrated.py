@@ -16,14 +16,15 @@ from pczoo.inference.batching.tiles import Dataset
 from pczoo.inference.heldout.driver import combine
 from pczoo.inference.threads import thread_map
 from pczoo.learned.calibration import Prediction
-from pczoo.learned.chains import Party, parties, raw_scores
+from pczoo.learned.chains import N_CHAINS, Party, parties, raw_scores
 from pczoo.learned.fit import Fit
 from pczoo.models import Head
 
 TOLERANCE = 0.025
 """The Monte Carlo error to aim for: in nats or, where the loss is above one, as a part of it."""
-WARM_UP, PILOT_STEPS, MOST_STEPS = 8, 8, 4096
-MOST_SETTLING = 256
+FEWEST_STEPS, MOST_STEPS, MOST_SETTLING = 8, 4096, 256
+PILOT_STEPS = 32
+"""At that tolerance. A shorter pilot would miss rare draws, and so understate the error."""
 ENOUGH = 1.5
 """A variance within this factor of the aim is not worth another run."""
 LEAST_EFFECTIVE = 0.15
@@ -47,7 +48,7 @@ def _schedule(n_steps: int) -> Vector:
 
 def _settle(party: Party, which: Indices, n_steps: int) -> None:
     """Documents that need a long run mix slowly, and so need longer to forget where they began."""
-    party.warm_up(which, int(np.clip(n_steps // 2, WARM_UP, MOST_SETTLING)))
+    party.warm_up(which, int(np.clip(n_steps // 2, FEWEST_STEPS, MOST_SETTLING)))
 
 
 def _average(party: Party, which: Indices, n_steps: int) -> tuple[Matrix, Vector]:
@@ -66,19 +67,22 @@ def _anneal(party: Party, which: Indices, n_steps: int) -> Matrix:
     return np.asarray(np.einsum("dsc,s->dc", terms, np.diff(betas)))
 
 
-def _rounded_up(steps: Vector) -> Indices:
-    return np.asarray(2 ** np.ceil(np.log2(steps.clip(PILOT_STEPS, MOST_STEPS))), np.intp)
+def _rounded_up(steps: Vector | float) -> Indices:
+    return np.asarray(2 ** np.ceil(np.log2(np.clip(steps, FEWEST_STEPS, MOST_STEPS))), np.intp)
 
 
 def _integrate(party: Party, tolerance: float) -> Matrix:
     """(documents, 2): the estimate and its error. A pilot run says how much work each needs."""
-    everyone = party.everyone
-    party.warm_up(everyone, WARM_UP)
-    chains, effective = _average(party, everyone, PILOT_STEPS)
+    everyone, pilot = party.everyone, int(_rounded_up(PILOT_STEPS * (TOLERANCE / tolerance) ** 2))
+    _settle(party, everyone, pilot)
+    chains, effective = _average(party, everyone, pilot)
+    lengths = np.full(len(everyone), pilot)
 
     def summary() -> tuple[Matrix, Vector]:
         """The estimates, and how many times too large their variance is."""
-        found = np.column_stack(combine(chains)[:2])
+        log_prob, error, _ = combine(chains)
+        unseen = 1 / (N_CHAINS * lengths)  # the part of the posterior that no draw may have reached
+        found = np.column_stack([log_prob, np.hypot(error, unseen)])
         return found, (found[:, 1] / (tolerance * np.maximum(1, -found[:, 0]))) ** 2
 
     def refine(run: Callable[[Indices, int], Vector], pending: Mask, steps: Indices) -> None:
@@ -87,6 +91,7 @@ def _integrate(party: Party, tolerance: float) -> Matrix:
             n_steps = steps[pending].min()
             which = np.flatnonzero(pending & (steps == n_steps))
             _settle(party, which, n_steps)
+            lengths[which] = n_steps
             excess = run(which, n_steps)
             pending[which] = (excess > ENOUGH) & (n_steps < MOST_STEPS)
             steps[which] = _rounded_up(n_steps * np.minimum(excess, 8))
@@ -100,9 +105,9 @@ def _integrate(party: Party, tolerance: float) -> Matrix:
         allowed = MOST_VARIANCE * tolerance / TOLERANCE
         return np.asarray(np.maximum(summary()[1], chains.var(axis=1) / allowed)[which])
 
-    steps = _rounded_up(PILOT_STEPS * summary()[1])
-    refine(average, (effective >= LEAST_EFFECTIVE) & (steps > PILOT_STEPS), steps)
-    refine(anneal, effective < LEAST_EFFECTIVE, np.full(len(everyone), 2 * PILOT_STEPS))
+    steps = _rounded_up(pilot * summary()[1])
+    refine(average, (effective >= LEAST_EFFECTIVE) & (steps > pilot), steps)
+    refine(anneal, effective < LEAST_EFFECTIVE, np.full(len(everyone), max(pilot, 2 * FEWEST_STEPS)))
     return summary()[0]
 
 
@@ -126,7 +131,7 @@ def integrated_mean(fit: Fit, data: Dataset, function: Callable[[Any, Matrix], M
     rungs, means = fit.rungs(data), {}
 
     def average(party: Party) -> None:
-        party.warm_up(party.everyone, 2 * WARM_UP)
+        _settle(party, party.everyone, MEAN_STEPS)
         shares = party.walk(party.everyone, MEAN_STEPS, every=1).shares
         for row, draws in zip(party.rows, shares, strict=True):
             raw = raw_scores(fit, data, row, draws.reshape(-1, draws.shape[-1]).astype(np.float64))

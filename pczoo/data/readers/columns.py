@@ -52,7 +52,7 @@ def is_row_number(cells: Objects) -> bool:
     return bool((values % 1 == 0).all() and np.ptp(values) < 2 * len(values))
 
 
-def column_of(values: csc_array, position: int) -> Vector:
+def column_of(values: csc_array, position: int | np.integer) -> Vector:
     """One column, with its zeros."""
     return np.asarray(values[:, [position]].toarray()[:, 0])
 

@@ -185,7 +185,7 @@ class Table:
         values = self.cells.values.tolist()
         lists: set[Text] = {cell for cell in values if not isinstance(cell, str)}
         signed = [cell for cell in values if "+" in cell and cell not in lists]
-        errors: set[Text] = set(SPREADSHEET_ERRORS).intersection(values)
+        errors = set(values).intersection(SPREADSHEET_ERRORS)
         return lists, errors, set(filter(ROUNDED_CODE.fullmatch, signed))
 
     def _refuse_values(self, position: int, values: set[Text], fault: str) -> None:
