@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 BEGAN = time.perf_counter()
+AGAIN = "PC-sLDA, with the command's cache"
 N_TOPICS = 25
 SWEEPS = (50, 100, 200, 500, 1000)
 PASSES = (5, 10, 20, 40, 80)
@@ -44,6 +45,13 @@ def _pczoo(X: Any, y: Any, seed: int, solver: str) -> Snapshots:
         X, y
     )
     yield "", lambda test: (model.components_, model.predict_proba(test)[:, 1])
+
+
+def _pczoo_again(X: Any, y: Any, seed: int) -> Snapshots:
+    from pczoo.cli import own_the_process
+
+    own_the_process()
+    return _pczoo(X, y, seed, "newton")
 
 
 def _scikit_learn(X: Any, seed: int) -> Snapshots:
@@ -102,6 +110,7 @@ def _topica(X: Any, y: Any, seed: int) -> Snapshots:
 
 CONTESTANTS = {
     "PC-sLDA": lambda X, y, seed: _pczoo(X, y, seed, "newton"),
+    AGAIN: _pczoo_again,
     "PC-sLDA, unrolled": lambda X, y, seed: _pczoo(X, y, seed, "unrolled"),
     "tomotopy sLDA": lambda X, y, seed: _tomotopy(X, y, seed, supervised=True, eta=0.01),
     "tomotopy LDA": lambda X, y, seed: _tomotopy(X, y, seed, supervised=False, eta=0.01),

@@ -1,5 +1,6 @@
 """Whole fits to the movie reviews at K=25, by pczoo and its peers, one after another."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from benchmarks.contestants import CONTESTANTS
+from benchmarks.contestants import AGAIN, CONTESTANTS
 
 AUC_NOISE, WORD_NOISE = 0.01, 0.005
 
@@ -35,7 +36,8 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         out = Path(folder) / "records"
         for name in options.only:
-            for seed in range(options.seeds if name == "PC-sLDA" else 1):
+            seeds = [*range(options.seeds if name in ("PC-sLDA", AGAIN) else 1)]
+            for turn, seed in enumerate([0, *seeds] if name == AGAIN else seeds):
                 command = [
                     "-W",
                     "ignore",
@@ -46,8 +48,10 @@ def main() -> None:
                     str(seed),
                     out,
                 ]
-                subprocess.run([sys.executable, *command], check=True)
-                records += [(name, *record) for record in pickle.loads(out.read_bytes())]
+                environment = os.environ | {"XDG_CACHE_HOME": folder}
+                subprocess.run([sys.executable, *command], check=True, env=environment)
+                if turn or name != AGAIN:  # the first only fills the cache
+                    records += [(name, *record) for record in pickle.loads(out.read_bytes())]
 
     from sklearn.metrics import roc_auc_score
 

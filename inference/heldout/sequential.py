@@ -5,8 +5,8 @@ A particle is a vector n of topic counts. After each block of tokens the target 
     Π φ[z, w] · B(α + n + r) / B(α)
 
 where r looks ahead: it is a part of the topic counts that mean-field inference expects of the
-tokens still to come. r ends at zero, so the estimate of p(x) is unbiased. Independent runs give
-its error. The cost is linear in the number of tokens.
+tokens still to come. r steers the draws and the resampling, and ends at zero, so the estimate of p(x)
+is unbiased. Independent runs give its error. The cost is linear in the tokens.
 """
 
 from typing import Any
@@ -22,7 +22,7 @@ from pczoo.inference.shapes import PerTopic, Tensor, full_precision
 
 N_RUNS = 16
 BLOCK = 8
-"""Tokens between updates of the look-ahead, which cost more than the tokens do."""
+"""Tokens between updates of the look-ahead, and between resamplings."""
 EM_STEPS, MEAN_FIELD_STEPS = 12, 3
 LONG = 256
 """Documents of more tokens get four times the particles, because the variance grows with them."""

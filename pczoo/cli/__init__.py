@@ -1,5 +1,6 @@
 """The command `pczoo`. Nothing heavy is imported until the arguments have been understood."""
 
+import gc
 import io
 import os
 import sys
@@ -17,6 +18,12 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     say(f"pczoo: warning: {message}")
 
 
+def own_the_process() -> None:
+    """Settings for speed that a command may choose, and a library may not."""
+    keep_compilations()
+    gc.set_threshold(100_000)  # imports and tracing make many objects, and little garbage
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     if isinstance(
@@ -24,8 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     ):  # on Windows its encoding may lack the user's script
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = build_parser().parse_args(argv)
-    if argv is None:  # the process is the command's own
-        keep_compilations()
+    if argv is None:
+        own_the_process()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

@@ -79,26 +79,32 @@ def gibbs_topics(
     """
     check_number("n_topics", n_topics, 1, whole=True)
     check_number("alpha", alpha, strict=True)
+    counts = as_counts(matrix_of(X))
+    sampler = gibbs_sampler(counts, n_topics, alpha, topic_prior, draw_seed(random_state))
+    sampler.train(n_sweeps, workers=workers)
+    return tomotopy_topics(sampler, counts.shape[1])
+
+
+def gibbs_sampler(
+    counts: csr_array, n_topics: int, alpha: float, topic_prior: float, seed: int
+) -> Any:
+    """tomotopy's LDA of these counts, with fixed priors, before its first sweep."""
     try:
         import tomotopy
     except ImportError:
         raise ImportError(
             'Gibbs LDA needs tomotopy. In a clone of pczoo, run: pip install ".[tomotopy]"'
         ) from None
-    counts = as_counts(matrix_of(X))
     check_whole(counts, "Gibbs sampling")
     check_size("The number of tokens", counts.sum(), MAX_GIBBS_TOKENS, "Use init='lda'.")
-    seed = draw_seed(random_state)
     sampler = tomotopy.LDAModel(k=n_topics, alpha=alpha, eta=topic_prior, seed=seed)
     sampler.optim_interval = 0
-    for tokens in token_lists(counts):
-        if tokens:
-            sampler.add_doc(tokens)
-    sampler.train(n_sweeps, workers=workers)
-    return tomotopy_topics(sampler, counts.shape[1])
+    for tokens in filter(None, _token_lists(counts)):
+        sampler.add_doc(tokens)
+    return sampler
 
 
-def token_lists(counts: csr_array) -> list[list[str]]:
+def _token_lists(counts: csr_array) -> list[list[str]]:
     """Each document as tomotopy takes it, with column numbers for words."""
     words = np.arange(counts.shape[1]).astype(str).astype(object)
     return [
@@ -108,7 +114,7 @@ def token_lists(counts: csr_array) -> list[list[str]]:
 
 
 def tomotopy_topics(sampler: Any, n_words: int) -> Matrix:
-    """The topics of a tomotopy model of `token_lists`. Words that it never saw get its prior."""
+    """The topics of a tomotopy model of column numbers. Words that it never saw get its prior."""
     pseudo_counts = np.full((sampler.k, n_words), sampler.eta)
     pseudo_counts[:, list(map(int, sampler.used_vocabs))] = [
         sampler.get_topic_word_dist(k, normalize=False) for k in range(sampler.k)

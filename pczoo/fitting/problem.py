@@ -221,7 +221,7 @@ class Problem:
             params["topic_logits"] = np.pad(
                 params["topic_logits"], padding, constant_values=NO_CHANCE
             )
-        what = self.program.training, self.head, self.devices, self.plan, hyper.n_words
+        what = self.program.training(hyper), self.head, self.devices, self.plan, hyper.n_words
         trainer = shelved(hyper.n_topics, Trainer, *what, jax.tree.structure((params, hyper)))
         return Run(trainer, start.batches, params, hyper, cold, self.seed)
 

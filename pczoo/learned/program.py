@@ -47,10 +47,10 @@ class Program:
     own_scores: bool = False
     has_train_mode: bool = True
 
-    @property
-    def training(self) -> Objective:
+    def training(self, hyper: Hyper) -> Objective:
         """What the trainer compiles. sLDA is Power-sLDA at λ = 1, so those two compile once."""
-        return power_slda.objective if self.objective is slda.objective else self.objective
+        alike = self.objective is slda.objective and hyper.label_weight == 1
+        return power_slda.objective if alike else self.objective
 
     @property
     def answering(self) -> "Program":
