@@ -24,6 +24,8 @@ BATCH_CELLS = (2**18, 2**26)
 FEWEST_FOR_TAIL, NO_TAIL, ENDLESS_TAIL = 50, 1e-6, 100
 TAIL_DOUBT = 0.1
 """About the standard error of an estimate of k."""
+UNEVENNESS = 0.25
+"""Uneven runs betray a tail that few reach, so their error is widened by n / ess to this power."""
 
 
 class Method(NamedTuple):
@@ -180,7 +182,9 @@ def run(
         if name == "importance":
             results[:, rows] = np.transpose([combine_smoothed(each) for each in draw(rows)])
         else:
-            results[:-1, rows] = combine(draw(rows))
+            runs = draw(rows)
+            log_prob, mcse, ess = combine(runs)
+            results[:-1, rows] = log_prob, mcse * (runs.shape[1] / ess) ** UNEVENNESS, ess
 
     batches = []
     for length in np.unique(padded):

@@ -57,7 +57,7 @@ def _precise_enough(model: TopicModel, X: CountsLike, how: dict[str, Any]) -> He
     for effort in WORD_EFFORTS:
         variance = a_token * fewest / effort
         # What is left of a document's bias is a small part of its variance.
-        if max(np.sqrt(variance / (counts.sum() or 1)), variance / 4) <= WORD_TOLERANCE:
+        if max(np.sqrt(variance / (counts.sum() or 1)), variance / 7) <= WORD_TOLERANCE:
             break
     if effort == fewest and step == 1:
         return first
