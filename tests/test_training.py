@@ -1,5 +1,6 @@
 import gc
 import weakref
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.metrics import log_loss
 
 import pczoo
 from pczoo.data.validation import as_counts
+from pczoo.fitting.selection import Candidate
 from pczoo.inference import compiled
 from pczoo.inference.batching import batches
 from pczoo.models import pcslda
@@ -264,3 +266,12 @@ def test_the_mean_probability_is_the_rate_of_a_rare_label_whatever_the_seed():
         model = quiet(random_state=seed).fit(counts[:12_000], y[:12_000])
         chances = model.predict_proba(counts[12_000:])[:, 1]
         assert chances.mean() == pytest.approx(y[12_000:].mean(), abs=0.012)
+
+
+def test_a_start_that_recovers_from_its_first_epoch_is_still_gaining():
+    def gain(*scores):
+        return Candidate.recent_gain(SimpleNamespace(scores=list(scores)), 2)
+
+    assert gain(-10, -14, -11) == 3
+    assert gain(-14, -10, -11) == 4
+    assert gain(-14, -10, -11, -12) == 0

@@ -80,6 +80,8 @@ class Sweep:
         logs[-1] = jax.device_get(logs[-1])
         tree = jax.tree.structure(logs[0])
         results = (
-            jax.tree.unflatten(tree, turn) for log in logs for turn in zip(*jax.tree.leaves(log), strict=True)
+            jax.tree.unflatten(tree, turn)
+            for log in logs
+            for turn in zip(*jax.tree.leaves(log), strict=True)
         )
         return state, dict(zip(order.tolist(), results, strict=False))

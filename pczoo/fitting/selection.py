@@ -122,8 +122,9 @@ class Candidate:
 
     def recent_gain(self, patience: int) -> float:
         """How much the best score rose in the last `patience` epochs, or would at this pace."""
-        span = min(patience, len(self.scores) - 1)
-        return (max(self.scores) - max(self.scores[:-span])) * patience / span
+        scores = [min(self.scores[:2]), *self.scores[1:]]  # Adam's first steps can lose ground
+        span = min(patience, len(scores) - 1)
+        return (max(scores) - max(scores[:-span])) * patience / span
 
 
 def _held_out(problem: Problem, fold: int) -> Minibatches:
@@ -210,7 +211,8 @@ def _final_run(problem: Problem, winner: Candidate) -> tuple[Run, list[Rates], T
     settling = [pair for pair in rates if pair[1] < 1]
     if not problem.folds:
         return winner.runs[0], settling, winner.topics
-    if (problem.program.train_mode or not problem.head.n_outputs) and rates:
+    many_unlabelled = not problem.head.n_outputs and len(problem.folds) == 1
+    if (problem.program.train_mode or many_unlabelled) and rates:
         # These runs are long and stop for want of gain, not for overfitting. So they go on from
         # where they are, to take in the held-out documents, and do not start again.
         batches = problem.shared(("batches", None), lambda: problem.batches(problem.everyone))
