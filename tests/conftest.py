@@ -5,8 +5,6 @@ from pathlib import Path
 # Most of the suite's time is compilation. Workers, notebooks and commands share one cache of it.
 os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(__file__).parent.parent / ".jax_cache")
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
-gc.set_threshold(100_000)  # tracing makes many objects, and little garbage
-
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
@@ -19,6 +17,7 @@ install_import_hook(["pczoo.inference", "pczoo.models"], "shapes.checked")
 
 import pczoo  # noqa: E402
 
+gc.set_threshold(100_000)  # tracing makes many objects, and little garbage
 mpl.use("Agg")
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

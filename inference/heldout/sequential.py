@@ -5,8 +5,8 @@ A particle is a vector n of topic counts. After each block of tokens the target 
     Π φ[z, w] · B(α + n + r) / B(α)
 
 where r looks ahead: it is a part of the topic counts that mean-field inference expects of the
-tokens still to come. r steers the draws and the resampling, and ends at zero, so the estimate of p(x)
-is unbiased. Independent runs give its error. The cost is linear in the tokens.
+tokens still to come. r steers the draws and the resampling, and ends at zero, so the estimate of
+p(x) is unbiased. Independent runs give its error. The cost is linear in the number of tokens.
 """
 
 from typing import Any

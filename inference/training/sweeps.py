@@ -79,9 +79,6 @@ class Sweep:
             logs.append(log)
         logs[-1] = jax.device_get(logs[-1])
         tree = jax.tree.structure(logs[0])
-        results = (
-            jax.tree.unflatten(tree, turn)
-            for log in logs
-            for turn in zip(*jax.tree.leaves(log), strict=True)
-        )
+        turns = (turn for log in logs for turn in zip(*jax.tree.leaves(log), strict=True))
+        results = (jax.tree.unflatten(tree, turn) for turn in turns)
         return state, dict(zip(order.tolist(), results, strict=False))

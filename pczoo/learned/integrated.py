@@ -107,9 +107,8 @@ def _integrate(party: Party, tolerance: float) -> Matrix:
 
     steps = _rounded_up(pilot * summary()[1])
     refine(average, (effective >= LEAST_EFFECTIVE) & (steps > pilot), steps)
-    refine(
-        anneal, effective < LEAST_EFFECTIVE, np.full(len(everyone), max(pilot, 2 * FEWEST_STEPS))
-    )
+    steps = np.full(len(everyone), max(pilot, 2 * FEWEST_STEPS))
+    refine(anneal, effective < LEAST_EFFECTIVE, steps)
     return summary()[0]
 
 
