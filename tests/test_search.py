@@ -6,6 +6,10 @@ from reference import quiet
 from sklearn.model_selection import LeaveOneGroupOut
 
 import pczoo
+from pczoo.fitting.memo import Memo
+from pczoo.fitting.starts import starting_topics
+from pczoo.learned.schema import Training
+from pczoo.models import Bernoulli
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, Y = pczoo.datasets.toy_bars(1000, random_state=0)
@@ -28,11 +32,28 @@ def test_the_search_finds_the_needle_and_shows_its_price():
     assert by_weight.loc[100, "label_nll"] < 0.1 < 0.4 < by_weight.loc[0.01, "label_nll"]
     assert result.best_model.label_weight_ == 100
     assert result.best_model.score(X[500:], Y[500:]) == 1
-    assert "warm" in set(result.best_model.history_["start"])
+    best_starts = set(result.splits.query("label_weight == 100")["start"])
+    assert best_starts == {"contrast"}  # which owes nothing to the path, so that is not repeated
+    assert set(result.best_model.history_["start"]) == {"lda", "contrast"}
     np.testing.assert_allclose(result.plot().lines[0].get_xydata(), by_weight)
     best = result.table.iloc[0]
     drawn = pczoo.plots.topic_quality(result.table).lines[0].get_xydata()
     np.testing.assert_allclose(drawn, [[best["coherence"], best["exclusivity"]]])
+
+
+@pytest.mark.slow
+def test_a_path_goes_on_from_the_last_topics_and_remembers_which_were_planted():
+    model = quiet(max_epochs=3, init="lda")
+    found = pczoo.search(model, X[:500], Y[:500], label_weights=[1, 2], cv=2, method="laplace")
+    assert found.splits["start"].tolist() == ["lda", "warm"] * 2
+
+    training, model = Training.of(X[:500], Y[:500], None, None, Bernoulli()), quiet(max_epochs=3)
+    first = model.set_params(label_weight=100)._fit(training, Memo())
+    problem = model._problem(training, Memo()).going_on_from(first.warm)
+    topics = starting_topics(problem, "warm")
+    assert first.planted.any()
+    np.testing.assert_array_equal(topics.planted, first.planted)
+    np.testing.assert_allclose(topics.topic_word, first.fit.topic_word, atol=1e-6)
 
 
 @pytest.mark.slow

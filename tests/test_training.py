@@ -275,3 +275,13 @@ def test_a_start_that_recovers_from_its_first_epoch_is_still_gaining():
     assert gain(-10, -14, -11) == 3
     assert gain(-14, -10, -11) == 4
     assert gain(-14, -10, -11, -12) == 0
+
+
+def test_a_fit_leaves_the_garbage_collector_as_it_was(toy):
+    before = gc.get_threshold()
+    gc.set_threshold(777)
+    try:
+        quiet(max_epochs=0).fit(*toy)
+        assert gc.get_threshold() == (777, *before[1:])
+    finally:
+        gc.set_threshold(*before)

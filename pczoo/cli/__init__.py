@@ -21,7 +21,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def own_the_process() -> None:
     """Settings for speed that a command may choose, and a library may not."""
     keep_compilations()
-    gc.set_threshold(100_000)  # imports and tracing make many objects, and little garbage
+    gc.set_threshold(100_000)  # imports make many objects, and little garbage
 
 
 def main(argv: Sequence[str] | None = None) -> int:

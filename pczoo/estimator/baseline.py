@@ -22,7 +22,7 @@ from pczoo.fitting.calibrating import base_rate
 from pczoo.fitting.linear import ROUGHLY, Linear, fit_linear
 from pczoo.fitting.memo import Memo
 from pczoo.inference.batching.tiles import Dataset, has_label
-from pczoo.inference.threads import one_blas_thread, thread_map
+from pczoo.inference.threads import thread_map, undisturbed
 from pczoo.learned.calibration import Prediction
 from pczoo.learned.parts import head_of
 from pczoo.learned.schema import Training
@@ -101,7 +101,7 @@ class LinearBaseline(Predicts, BaseEstimator):
             known = np.flatnonzero(has_label(labels))
             return _tuned(part[0], rows[known], labels[known], training.groups[known], data, seed)
 
-        with one_blas_thread():
+        with undisturbed():
             weights, self.intercept_, own = Linear.join(thread_map(tune, head.parts()))
         self.coef_ = weights.T
         self.head_, self.seen_ = replace(head, params=own), training.seen

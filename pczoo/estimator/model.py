@@ -35,7 +35,7 @@ from pczoo.fitting.seeds import seeds_of
 from pczoo.fitting.solution import Solution, Warm
 from pczoo.fitting.solve import solve
 from pczoo.inference.program import Objective
-from pczoo.inference.threads import one_blas_thread
+from pczoo.inference.threads import undisturbed
 from pczoo.inference.training.sharding import Devices
 from pczoo.learned.parts import WORD_MODELS, embedder_of, head_of
 from pczoo.learned.program import Program, examine
@@ -121,7 +121,7 @@ class TopicModel(FittedTopics):
     def _fit(self, training: Training, memo: Memo, warm: Warm | None = None) -> Solution:
         """Fit, perhaps from the `warm` topics of a smaller label weight."""
         began = time.monotonic()
-        with one_blas_thread():
+        with undisturbed():
             problem = self._problem(training, memo)
             if warm is not None:
                 problem = problem.going_on_from(warm)

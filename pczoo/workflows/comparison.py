@@ -23,7 +23,7 @@ from pczoo.evaluate import scoring
 from pczoo.evaluate.results import COLUMNS, Results, differences, intervals
 from pczoo.evaluate.scoring import Scorecard
 from pczoo.inference.batching.tiles import Dataset, has_label
-from pczoo.inference.threads import one_blas_thread, thread_map
+from pczoo.inference.threads import thread_map, undisturbed
 from pczoo.learned.fit import fit_of
 from pczoo.learned.likelihood import METHODS
 from pczoo.models.heads import TASKS, Head
@@ -153,7 +153,7 @@ def compare(
 
     # In this order, threads compile different programs, and do not wait for the same one.
     jobs = [partial(score, name) for name in models for score in (score_words, score_labels)]
-    with one_blas_thread():
+    with undisturbed():
         found = thread_map(call, jobs)
     cards = dict(zip(models, map(Scorecard.joined, found[::2], found[1::2]), strict=True))
     table = pd.DataFrame([card.row for card in cards.values()], pd.Index(list(cards), name="model"))

@@ -47,7 +47,7 @@ class Search:
         Validation scores for each setting, averaged over the splits, with the best first. It also
         has the topics' mean `coherence` and `exclusivity`.
     splits : DataFrame
-        The same, for each split.
+        The same for each split, and the `start` that its fit took.
     best_model
         The first row's setting, fitted to all the documents.
     """
@@ -167,7 +167,9 @@ def search(
 
     size, weight, restart = (table.at[0, name] for name in SETTINGS)
     up_to_best = [w for w in weights if w is None or w <= weight]
-    *_, best = _path(variant(int(size), restart), up_to_best, training)
+    starts = by_split["start"][(by_split[SETTINGS] == [size, weight, restart]).all(axis=1)]
+    needed = up_to_best if (starts == "warm").any() else up_to_best[-1:]
+    *_, best = _path(variant(int(size), restart), needed, training)
     return Search(table, by_split, best)
 
 
@@ -255,6 +257,7 @@ def _validate(
             "coherence": coherence(fit.topic_word, held.counts).mean(),
             "exclusivity": exclusivity(fit.topic_word).mean(),
             "fit_seconds": fitted.fit_time_,
+            "start": fitted.record_.start,
         }
         setting = (fit.hyper.n_topics, 1.0 if weight is None else weight, *place)
         rows.append(dict(zip([*SETTINGS, "split"], setting, strict=True)) | card.row | quality)
