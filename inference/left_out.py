@@ -24,5 +24,6 @@ def without_one(
 ) -> ByTopic:
     """π⁻[w] ∝ n − min(x[w], 1) r[w] + α, where n is the document's `topic_counts`."""
     pseudo_counts, own = topic_counts + alpha, jnp.minimum(counts, 1)
+    # Summing before the look-up, and multiplying, is far quicker in XLA than the reverse.
     scale = 1 / (pseudo_counts.sum(-1)[words.owner, None] - own)
     return (pseudo_counts[words.owner, None] - own[..., None] * assigned) * scale[..., None]
