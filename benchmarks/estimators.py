@@ -14,7 +14,7 @@ from benchmarks.truth import block_corpus
 
 METHODS = ["auto", "annealed", "importance", "elbo", "laplace", "plugin"]
 N_EXACT = {8: 400, 100: 40, 900: 40}
-"""Documents of each length. A ratio of errors from 40 is itself uncertain by about 0.11."""
+"""Documents of each length, unless K is small. A ratio of errors from 40 is itself uncertain by about 0.11."""
 
 
 def against_exact(lengths: list[int]) -> None:
@@ -22,7 +22,8 @@ def against_exact(lengths: list[int]) -> None:
     rows = []
     settings = product(["sequential", "annealed", "importance"], [3, 24, 99], [0.1, 1.0], lengths)
     for method, n_topics, alpha, length in settings:
-        topic_word, counts, exact = block_corpus(n_topics, alpha, length, N_EXACT[length])
+        n_docs = N_EXACT[length] if n_topics > 3 else max(N_EXACT.values())
+        topic_word, counts, exact = block_corpus(n_topics, alpha, length, n_docs)
         score = pczoo.heldout_likelihood(topic_word, counts, alpha, method)
         kept = ~score.unreliable
         error, stated = (score.log_prob - exact)[kept], np.linalg.norm(score.mcse[kept])

@@ -35,8 +35,17 @@ class Care(Enum):
 
 
 @cache
+def _offered(option: str, value: Any) -> bool:
+    try:
+        jax.jit(lambda: 0).lower().compile({option: value})
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
+
+
+@cache
 def compiler_options(care: Care) -> dict[str, Any]:
-    """The loop emitters are no stable part of XLA, so they are chosen only where it offers them."""
+    """These are no stable part of XLA, so each is chosen only where it is still offered."""
     if jax.default_backend() != "cpu":
         return {}
     options: dict[str, Any] = {
@@ -45,14 +54,9 @@ def compiler_options(care: Care) -> dict[str, Any]:
     }
     if cpu_count() <= FEW_CORES:
         options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
-    if care is Care.THOROUGH:
-        return options
-    loops: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
-    try:
-        jax.jit(lambda: 0).lower().compile(loops)
-    except jax.errors.JaxRuntimeError:
-        return options
-    return options | loops
+    if care is not Care.THOROUGH:
+        options["xla_cpu_use_fusion_emitters"] = False
+    return {option: value for option, value in options.items() if _offered(option, value)}
 
 
 def hasty(function: Callable[..., Any]) -> Callable[..., Any]:
