@@ -14,7 +14,7 @@ from benchmarks.truth import block_corpus
 
 METHODS = ["auto", "annealed", "importance", "elbo", "laplace", "plugin"]
 N_EXACT = {8: 400, 100: 40, 900: 40}
-"""Documents of each length, unless K is small. A ratio of errors from 40 is itself uncertain by about 0.11."""
+"""Documents of each length, unless K is small. A ratio of errors from 40 is uncertain by 0.11."""
 
 
 def against_exact(lengths: list[int]) -> None:
