@@ -211,8 +211,8 @@ def _final_run(problem: Problem, winner: Candidate) -> tuple[Run, list[Rates], T
     settling = [pair for pair in rates if pair[1] < 1]
     if not problem.folds:
         return winner.runs[0], settling, winner.topics
-    many_unlabelled = not problem.head.n_outputs and len(problem.folds) == 1
-    if (problem.program.train_mode or many_unlabelled) and rates:
+    large_and_blind = not problem.head.n_outputs and len(problem.folds) == 1
+    if (problem.program.train_mode or large_and_blind) and rates:
         # These runs are long and stop for want of gain, not for overfitting. So they go on from
         # where they are, to take in the held-out documents, and do not start again.
         batches = problem.shared(("batches", None), lambda: problem.batches(problem.everyone))

@@ -7,8 +7,7 @@ from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from io import StringIO
-from itertools import chain, islice, repeat
-from operator import contains
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -112,7 +111,7 @@ def _quoted_rows(lines: list[str], delimiter: str, n_above: int) -> Ragged:
 
 def _parsed(lines: list[str], delimiter: str, n_above: int) -> Ragged:
     """Between tabs, if every line is a whole row, a quote is text or else wraps one cell."""
-    if not any(map(contains, lines, repeat('"'))):
+    if not any('"' in line for line in lines):
         return _row_a_line(lines, delimiter)
     if delimiter == "\t":
         cells, widths = _row_a_line(lines, delimiter)
@@ -128,7 +127,8 @@ def _squared(ragged: Ragged, delimiter: str, numbers: Indices) -> Cells:
     blank, later = len(cells.values), np.flatnonzero(widths)[1:]
     may_be_short = delimiter != ","  # one comma too many may be prose
     if may_be_short and lacks_first_name(widths[0], widths[later], cells[ends[later] - 1]):
-        codes, widths, ends = np.insert(codes, 0, blank), widths + (numbers == numbers[0]), ends + 1
+        codes, ends = np.insert(codes, 0, blank), ends + 1  # the header gets a blank first name
+        widths = np.diff(ends, prepend=0)
     width = widths[0]
     if (widths == width).all():
         return Cells(codes.reshape(-1, width), values)

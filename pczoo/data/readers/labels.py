@@ -8,7 +8,6 @@ import pandas as pd
 
 from pczoo.arguments import examples
 from pczoo.arrays import Objects
-from pczoo.data.readers.cells import Cells
 from pczoo.data.readers.grid import name_key
 from pczoo.data.readers.table import Names, Table, listed
 
@@ -79,7 +78,7 @@ def _values(table: Table, name: str, style: Beside, in_matrix: bool) -> Objects:
     if marks := sorted(set(cells[blank]) - {""}):
         table.notes.append(f"In {name!r}, read {examples(marks)} as blank.{hint}")
     cells, keys = cells[~blank], keys[~blank]
-    values = table.numbers(Cells.of(cells.to_numpy()), style.decimal)
+    values = table.numbers(cells.to_numpy(), style.decimal)
     if (spellings := set(keys.unique())) <= set(TRUTH):
         one_way = any(spellings <= set(pair) for pair in TRUTHS[1:])
         found = keys if one_way and not in_matrix else keys.map(TRUTH)

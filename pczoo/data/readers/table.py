@@ -209,9 +209,9 @@ class Table:
         self._refuse_values(self.position(name), rounded, fault)
         return cells
 
-    def numbers(self, cells: Cells, decimal: str | None) -> Matrix:
+    def numbers(self, cells: Objects, decimal: str | None) -> Matrix:
         """Some of the cells as numbers, with NaN for those that are none."""
-        return np.asarray(read_numbers(cells, decimal, self.name, self.delimiter)[:])
+        return np.asarray(read_numbers(Cells.of(cells), decimal, self.name, self.delimiter)[:])
 
     def counts(self, positions: list[int], decimal: str | None) -> csc_array:
         """Some columns as numbers. An empty cell is zero, and any other that is no number NaN."""
