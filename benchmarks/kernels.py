@@ -11,9 +11,9 @@ from threadpoolctl import threadpool_limits
 
 import pczoo
 from benchmarks import corpora
+from pczoo.estimator.schema import Training
 from pczoo.fitting.memo import Memo
 from pczoo.fitting.starts import make_start, starting_topics
-from pczoo.learned.schema import Training
 from pczoo.models import Bernoulli
 
 PASSES = 28

@@ -8,7 +8,7 @@ import pandas as pd
 
 import pczoo
 from benchmarks import corpora
-from pczoo.learned.likelihood import log_coefficient
+from pczoo.answers.likelihood import log_coefficient
 
 
 def main() -> None:

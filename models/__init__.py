@@ -17,7 +17,7 @@ call words(π̂) is W(π̂) in the papers, and by default leaves each token out:
 
 from pczoo.inference.documents import Documents, Words
 from pczoo.inference.embedders.base import Embedder, Embedding
-from pczoo.inference.program import held_fixed
+from pczoo.inference.objective import held_fixed
 from pczoo.inference.word_model import Multinomial, WordModel
 from pczoo.models import bpslda, lda, medlda, pcslda, power_slda, slda
 from pczoo.models.bursty import Bursty

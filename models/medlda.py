@@ -10,7 +10,7 @@ predict-mode margins, and draws labels from that calibrated head.
 from numpyro import deterministic, factor, plate
 
 from pczoo.inference.documents import Documents
-from pczoo.inference.program import held_fixed
+from pczoo.inference.objective import held_fixed
 from pczoo.inference.shapes import PerDoc, Shares, Tensor
 from pczoo.models.heads import Head
 from pczoo.models.shared import (

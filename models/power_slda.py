@@ -9,7 +9,7 @@ topics then need not learn to predict it, and in predict mode they often do not.
 from numpyro import deterministic, factor, handlers, plate
 
 from pczoo.inference.documents import Documents
-from pczoo.inference.program import held_fixed
+from pczoo.inference.objective import held_fixed
 from pczoo.inference.shapes import PerDoc, Shares, Tensor
 from pczoo.models.heads import Head
 from pczoo.models.shared import (

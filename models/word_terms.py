@@ -12,7 +12,7 @@ That is a pseudo-likelihood, whose gradient in log φ is one step of collapsed v
 
 from pczoo.inference.documents import Words
 from pczoo.inference.left_out import assign, without_one
-from pczoo.inference.program import held_fixed
+from pczoo.inference.objective import held_fixed
 from pczoo.inference.shapes import PerDoc, Shares
 from pczoo.models.shared import Hyper, embedding_prior
 

@@ -2,6 +2,9 @@ from . import datasets as datasets
 from . import inference as inference
 from . import models as models
 from . import plots as plots
+from .answers.embedding import map_embedding as map_embedding
+from .answers.likelihood import HeldoutScore as HeldoutScore
+from .answers.likelihood import heldout_likelihood as heldout_likelihood
 from .data.corpus import Corpus as Corpus
 from .data.outside import gibbs_topics as gibbs_topics
 from .data.readers import read_counts as read_counts
@@ -30,15 +33,12 @@ from .interpret.regression import prevalence_trend as prevalence_trend
 from .interpret.topics import topic_changes as topic_changes
 from .interpret.topics import topic_table as topic_table
 from .interpret.topics import typical_documents as typical_documents
-from .learned.embedding import map_embedding as map_embedding
-from .learned.likelihood import HeldoutScore as HeldoutScore
-from .learned.likelihood import heldout_likelihood as heldout_likelihood
 from .report.browser import browse as browse
 from .workflows.checks import check_model as check_model
 from .workflows.comparison import Comparison as Comparison
 from .workflows.comparison import compare as compare
-from .workflows.fitting import fit_zoo as fit_zoo
 from .workflows.searching import Search as Search
 from .workflows.searching import search as search
+from .workflows.whole_zoo import fit_zoo as fit_zoo
 
 __version__: str

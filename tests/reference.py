@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import gammaln, log_softmax, logsumexp, softmax
 
 import pczoo
-from pczoo.learned.calibration import Calibration
+from pczoo.calibration import Calibration
 
 
 def log_likelihood(kind, scores, labels):

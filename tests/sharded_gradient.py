@@ -22,11 +22,11 @@ from scipy.sparse import csr_array
 
 import pczoo
 from pczoo.fitting import starts
-from pczoo.inference.batching.tiles import Dataset, Layout, pack, stack
-from pczoo.inference.compiled import hasty
-from pczoo.inference.program import run
+from pczoo.inference.objective import run
+from pczoo.inference.runtime.compiled import hasty
+from pczoo.inference.runtime.devices import Devices
+from pczoo.inference.runtime.tiles import Dataset, Layout, pack, stack
 from pczoo.inference.training.blocks import evaluate_blocks
-from pczoo.inference.training.sharding import Devices
 from pczoo.models import Bernoulli, Hyper, pcslda
 
 X, y = pczoo.datasets.toy_bars(200, random_state=0)

@@ -9,10 +9,10 @@ from numpyro.infer.util import log_density
 from scipy.sparse import csr_array
 
 import pczoo
-from pczoo.inference.batching import batches
-from pczoo.inference.batching.tiles import Dataset, Layout, pack, stack
-from pczoo.inference.compiled import hasty
-from pczoo.inference.program import run
+from pczoo.inference.objective import run
+from pczoo.inference.runtime import batches
+from pczoo.inference.runtime.compiled import hasty
+from pczoo.inference.runtime.tiles import Dataset, Layout, pack, stack
 from pczoo.inference.training.blocks import evaluate_blocks
 from pczoo.models import Bernoulli, Hyper, embed, parameters, pcslda, power_slda
 

@@ -42,8 +42,8 @@ def test_the_code_in_each_page_runs(path, reviews, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "module",
     [
-        "learned.embedding",
-        "learned.likelihood",
+        "answers.embedding",
+        "answers.likelihood",
         "estimator.zoo",
         "data.readers.texts",
         "models.heads.base",

@@ -9,10 +9,10 @@ from scipy.sparse import csr_array
 
 import pczoo
 from benchmarks.truth import dense_map
-from pczoo.inference.batching.tiles import Dataset, pack
-from pczoo.inference.compiled import hasty
 from pczoo.inference.embedders.newton import Newton
 from pczoo.inference.embedders.unrolled import Unrolled
+from pczoo.inference.runtime.compiled import hasty
+from pczoo.inference.runtime.tiles import Dataset, pack
 
 
 def corpus(n_topics, lengths, seed=0, n_words=300):

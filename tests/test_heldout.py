@@ -8,7 +8,7 @@ from scipy.stats import dirichlet, multinomial
 import pczoo
 from benchmarks.truth import block_corpus, log_beta
 from pczoo import heldout_likelihood
-from pczoo.learned.likelihood import METHODS
+from pczoo.answers.likelihood import METHODS
 
 TOPICS, COUNTS, EXACT = block_corpus(3, alpha=0.5, n_tokens=30, n_docs=12)
 RANDOM = ["auto", "sequential", "annealed", "importance"]

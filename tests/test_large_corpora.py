@@ -7,12 +7,12 @@ from reference import quiet
 from scipy.optimize import linear_sum_assignment
 
 import pczoo
+from pczoo.estimator.schema import Training
 from pczoo.fitting import problem as problems
 from pczoo.fitting.memo import Memo
 from pczoo.fitting.starts import make_start, starting_topics
-from pczoo.inference.batching import batches, chunks
+from pczoo.inference.runtime import batches, chunks
 from pczoo.inference.training.sweeps import STEPS_PER_CALL
-from pczoo.learned.schema import Training
 from pczoo.models import Bernoulli
 
 pytestmark = [

@@ -12,8 +12,8 @@ from scipy.special import softmax
 from scipy.stats import dirichlet, multinomial, norm
 
 import pczoo
-from pczoo.inference.batching.tiles import Dataset, Layout, pack
-from pczoo.inference.compiled import hasty
+from pczoo.inference.runtime.compiled import hasty
+from pczoo.inference.runtime.tiles import Dataset, Layout, pack
 from pczoo.models import (
     Bernoulli,
     Categorical,

@@ -6,9 +6,9 @@ from reference import quiet
 from sklearn.model_selection import LeaveOneGroupOut
 
 import pczoo
+from pczoo.estimator.schema import Training
 from pczoo.fitting.memo import Memo
 from pczoo.fitting.starts import starting_topics
-from pczoo.learned.schema import Training
 from pczoo.models import Bernoulli
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

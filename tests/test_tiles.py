@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy.sparse import csr_array
 
-from pczoo.inference.batching.batches import Minibatches, choose_plan
-from pczoo.inference.batching.tiles import Dataset, Layout, pack, padded_vocabulary, tiles_needed
+from pczoo.inference.runtime.batches import Minibatches, choose_plan
+from pczoo.inference.runtime.tiles import Dataset, Layout, pack, padded_vocabulary, tiles_needed
 
 count_matrices = arrays(
     np.int64, array_shapes(min_dims=2, max_dims=2, max_side=70), elements=st.integers(0, 3)

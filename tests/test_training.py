@@ -17,8 +17,7 @@ from sklearn.metrics import log_loss
 import pczoo
 from pczoo.data.validation import as_counts
 from pczoo.fitting.selection import Candidate
-from pczoo.inference import compiled
-from pczoo.inference.batching import batches
+from pczoo.inference.runtime import batches, compiled
 from pczoo.models import pcslda
 
 pytestmark = pytest.mark.slow

@@ -9,12 +9,12 @@ from scipy.sparse import csr_array
 
 from pczoo.arrays import Indices, Matrix, Vector
 from pczoo.inference.bag import Bag, stacked_bags
-from pczoo.inference.batching.tiles import ladder
-from pczoo.inference.compiled import Care, jitted
 from pczoo.inference.heldout import annealed, elbo, exact, importance, laplace, plugin, sequential
 from pczoo.inference.heldout.base import Prior, Settings
+from pczoo.inference.runtime.compiled import Care, jitted
+from pczoo.inference.runtime.threads import thread_map
+from pczoo.inference.runtime.tiles import ladder
 from pczoo.inference.shapes import Tensor
-from pczoo.inference.threads import thread_map
 from pczoo.inference.word_model import WordModel
 
 Estimator = Callable[[Bag, Prior, Tensor, Settings], Tensor]

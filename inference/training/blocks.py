@@ -8,7 +8,7 @@ import optax
 
 from pczoo.inference.documents import Documents
 from pczoo.inference.embedders.newton import derivative_only
-from pczoo.inference.program import Objective, Report, run
+from pczoo.inference.objective import Objective, Report, run
 from pczoo.inference.shapes import Params, Tensor
 
 Shared = tuple[Params, Tensor | None]

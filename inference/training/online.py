@@ -16,14 +16,14 @@ import numpy as np
 from scipy.special import digamma
 
 from pczoo.arrays import Mask, Matrix, Vector
-from pczoo.inference.batching.batches import BATCHES_PER_EPOCH, Minibatches
-from pczoo.inference.batching.tiles import padded_vocabulary
-from pczoo.inference.compiled import shelved
 from pczoo.inference.documents import Documents, Words
 from pczoo.inference.embedders.newton import em_step
 from pczoo.inference.left_out import assign, without_one
+from pczoo.inference.runtime.batches import BATCHES_PER_EPOCH, Minibatches
+from pczoo.inference.runtime.compiled import shelved
+from pczoo.inference.runtime.devices import Devices
+from pczoo.inference.runtime.tiles import padded_vocabulary
 from pczoo.inference.shapes import Scalar, Tensor, normalise
-from pczoo.inference.training.sharding import Devices
 from pczoo.inference.training.sweeps import Sweep
 from pczoo.inference.word_model import WordModel
 

@@ -13,11 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from pczoo.inference.batching.batches import Minibatches
-from pczoo.inference.batching.tiles import stack
-from pczoo.inference.compiled import Care, compiler_options
 from pczoo.inference.documents import Documents
-from pczoo.inference.training.sharding import Devices
+from pczoo.inference.runtime.batches import Minibatches
+from pczoo.inference.runtime.compiled import Care, compiler_options
+from pczoo.inference.runtime.devices import Devices
+from pczoo.inference.runtime.tiles import stack
 
 STEPS_PER_CALL = 8
 

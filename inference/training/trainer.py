@@ -11,15 +11,15 @@ from numpyro.infer import SVI
 from numpyro.infer.elbo import ELBO
 from numpyro.infer.svi import SVIState
 
-from pczoo.inference.batching.batches import Minibatches
-from pczoo.inference.compiled import hasty
 from pczoo.inference.documents import Documents
 from pczoo.inference.embedders.base import Given
-from pczoo.inference.program import Objective, Report, complete
+from pczoo.inference.objective import Objective, Report, complete
+from pczoo.inference.runtime.batches import Minibatches
+from pczoo.inference.runtime.compiled import hasty
+from pczoo.inference.runtime.devices import Devices
+from pczoo.inference.runtime.threads import TRACING
 from pczoo.inference.shapes import Params, Scalar, Tensor
-from pczoo.inference.threads import TRACING
 from pczoo.inference.training.blocks import evaluate_blocks
-from pczoo.inference.training.sharding import Devices
 from pczoo.inference.training.sweeps import Sweep
 
 RATES = {"topic_logits": 0.08}

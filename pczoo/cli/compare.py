@@ -10,7 +10,7 @@ from pczoo.cli.outputs import check_output
 from pczoo.data.files import csv_text, write_text
 from pczoo.estimator.zoo import ZOO
 from pczoo.workflows.comparison import compare
-from pczoo.workflows.fitting import fit_zoo
+from pczoo.workflows.whole_zoo import fit_zoo
 
 
 def run(options: Namespace) -> None:

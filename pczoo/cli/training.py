@@ -11,7 +11,7 @@ from pczoo.data.corpus import Corpus
 from pczoo.data.readers import read_counts, read_events, read_folder, read_texts
 from pczoo.estimator.zoo import PCSLDA, ZOO
 from pczoo.models.heads import TASKS, Head
-from pczoo.workflows.fitting import THEMES
+from pczoo.workflows.whole_zoo import THEMES
 
 BASELINES = {"counts": "Linear (counts)", "tfidf": "Linear (TF-IDF)"}
 NAMES = {name: name for name in ZOO} | {"themes": THEMES} | BASELINES

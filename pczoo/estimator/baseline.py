@@ -14,20 +14,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from pczoo.arguments import check_choice, draw_seed
 from pczoo.arrays import Indices, Matrix, Seed
+from pczoo.calibration import Prediction
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike
 from pczoo.data.splitting import tuning_folds
 from pczoo.estimator.predicting import Predicts, head_serves
+from pczoo.estimator.schema import Training
 from pczoo.fitting.calibrating import base_rate
-from pczoo.fitting.linear import ROUGHLY, Linear, fit_linear
 from pczoo.fitting.memo import Memo
-from pczoo.inference.batching.tiles import Dataset, has_label
-from pczoo.inference.threads import thread_map, undisturbed
-from pczoo.learned.calibration import Prediction
-from pczoo.learned.parts import head_of
-from pczoo.learned.schema import Training
+from pczoo.inference.runtime.threads import thread_map, undisturbed
+from pczoo.inference.runtime.tiles import Dataset, has_label
 from pczoo.models import Head
 from pczoo.models.heads.likelihood import COVARIATE_SCALE
+from pczoo.models.heads.linear import ROUGHLY, Linear, fit_linear
+from pczoo.models.parts import head_of
 
 VARIANCES = np.logspace(-2, 4, 13)
 """Of the prior on each weight, to try, for rows of unit mean squared length."""

@@ -13,19 +13,19 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _check_feature_names_in
 
+from pczoo.answers.fit import Fit, fit_of
+from pczoo.answers.integrated import integrated_mean
+from pczoo.answers.likelihood import HeldoutScore, heldout_likelihood
+from pczoo.answers.sampling import sample_corpus
 from pczoo.arguments import draw_seed
 from pczoo.arrays import Matrix, Objects, Seed, Vector
+from pczoo.calibration import Calibration, Prediction
 from pczoo.data.covariates import CovariatesLike, encode_covariates
 from pczoo.data.inputs import CountsLike, LabelsLike
 from pczoo.estimator.predicting import Predicts, head_serves
-from pczoo.learned.calibration import Calibration, Prediction
-from pczoo.learned.fit import Fit, fit_of
-from pczoo.learned.integrated import integrated_mean
-from pczoo.learned.likelihood import HeldoutScore, heldout_likelihood
-from pczoo.learned.record import HISTORY_COLUMNS, Record
-from pczoo.learned.sampling import sample_corpus
-from pczoo.learned.schema import Schema, Seen
-from pczoo.learned.storage import Saved, save
+from pczoo.estimator.saving import Saved, save
+from pczoo.estimator.schema import Schema, Seen
+from pczoo.fitting.record import HISTORY_COLUMNS, Record
 
 
 class FittedTopics(Predicts, TransformerMixin, BaseEstimator):

@@ -7,20 +7,20 @@ from typing import Any
 import jax
 import numpy as np
 
+from pczoo.answers.fit import Fit, Short
+from pczoo.answers.program import STANDARD, STOCK, Program
+from pczoo.calibration import Calibration
 from pczoo.data.covariates import Covariate
 from pczoo.data.inputs import Columns
+from pczoo.estimator import saving
 from pczoo.estimator.model import TopicModel, WeightedTopicModel
+from pczoo.estimator.probing import Probe
+from pczoo.estimator.schema import Schema
 from pczoo.estimator.zoo import ZOO
-from pczoo.learned import storage
-from pczoo.learned.calibration import Calibration
-from pczoo.learned.fit import Fit, Short
-from pczoo.learned.parts import SOLVERS, embedder_of
-from pczoo.learned.probing import Probe
-from pczoo.learned.program import STANDARD, STOCK, Program
-from pczoo.learned.record import Averages, Record
-from pczoo.learned.schema import Schema
+from pczoo.fitting.record import Averages, Record
 from pczoo.models import Embedder, Head, Hyper, WordModel
 from pczoo.models.heads.coding import Coding
+from pczoo.models.parts import SOLVERS, embedder_of
 
 CLASSES = {kind.__name__: kind for kind in ZOO.values()}
 
@@ -174,10 +174,10 @@ def load(
     """
     if cls is not None and not (isinstance(cls, type) and issubclass(cls, TopicModel)):
         raise ValueError(f"cls must be a subclass of pczoo.TopicModel, but is {cls!r}.")
-    content = storage.read(path)
+    content = saving.read(path)
     try:
         return _build(content, cls, {"head": head, "word_model": word_model, "solver": solver})
     except _NeedsCodeError as error:
         raise ValueError(f"A model file holds no code, and {path} {error}.") from None
-    except storage.DAMAGE as error:
-        raise storage.damaged(path, error) from error
+    except saving.DAMAGE as error:
+        raise saving.damaged(path, error) from error

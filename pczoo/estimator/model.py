@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from pczoo import limits
+from pczoo.answers.program import Program, examine
 from pczoo.arguments import check_choice, check_number, draw_seed
 from pczoo.arrays import Matrix, Seed
 from pczoo.data.covariates import CovariatesLike
@@ -24,6 +25,7 @@ from pczoo.data.validation import as_alpha
 from pczoo.estimator import parameters
 from pczoo.estimator.fitted import FittedTopics
 from pczoo.estimator.progress import progress
+from pczoo.estimator.schema import Training
 from pczoo.fitting.burstiness import choose_word_model
 from pczoo.fitting.constraint import solve_constrained
 from pczoo.fitting.defaults import default_alpha, default_label_weight, default_topic_prior
@@ -34,14 +36,12 @@ from pczoo.fitting.problem import Problem
 from pczoo.fitting.seeds import seeds_of
 from pczoo.fitting.solution import Solution, Warm
 from pczoo.fitting.solve import solve
-from pczoo.inference.program import Objective
-from pczoo.inference.threads import undisturbed
-from pczoo.inference.training.sharding import Devices
-from pczoo.learned.parts import WORD_MODELS, embedder_of, head_of
-from pczoo.learned.program import Program, examine
-from pczoo.learned.schema import Training
+from pczoo.inference.objective import Objective
+from pczoo.inference.runtime.devices import Devices
+from pczoo.inference.runtime.threads import undisturbed
 from pczoo.models import Embedder, Head, Hyper, WordModel, power_slda, slda
 from pczoo.models.heads.likelihood import LINKS
+from pczoo.models.parts import WORD_MODELS, embedder_of, head_of
 from pczoo.models.word_terms import WORD_TERMS
 
 DEFAULT_TOPICS = 25

@@ -9,10 +9,10 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from pczoo.arrays import Matrix, Objects
+from pczoo.calibration import Prediction
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike, LabelsLike, labels_of
-from pczoo.learned.calibration import Prediction
-from pczoo.learned.schema import Schema
+from pczoo.estimator.schema import Schema
 from pczoo.models import Head
 from pczoo.models.heads import TASKS
 

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pczoo.answers.fit import fit_of
+from pczoo.answers.integrated import integrated_log_prob
 from pczoo.arguments import draw_seed
 from pczoo.arrays import Matrix, Seed
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike, LabelsLike, labels_of
 from pczoo.estimator.model import TopicModel
 from pczoo.evaluate.posteriors import posterior
-from pczoo.inference.batching.tiles import has_label
-from pczoo.learned.fit import fit_of
-from pczoo.learned.integrated import integrated_log_prob
+from pczoo.inference.runtime.tiles import has_label
 
 
 def asymmetry(

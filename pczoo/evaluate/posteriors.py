@@ -8,25 +8,25 @@ import numpy as np
 import xarray as xr
 from scipy.special import softmax
 
+from pczoo.answers.chains import N_CHAINS, STEPS_A_CALL, Party, one_at_a_time, parties, raw_scores
+from pczoo.answers.fit import Fit, fit_of
+from pczoo.answers.program import Program
+from pczoo.answers.questions import Values, label_term
 from pczoo.arguments import check_choice, check_number, draw_seed, examples
 from pczoo.arrays import Indices, Matrix, Seed
+from pczoo.calibration import Calibration
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike, LabelsLike, labels_of
 from pczoo.data.validation import lengths
 from pczoo.estimator.model import TopicModel
-from pczoo.inference.batching.tiles import Dataset
-from pczoo.inference.compiled import jitted
 from pczoo.inference.documents import Documents
+from pczoo.inference.runtime.compiled import jitted
+from pczoo.inference.runtime.threads import thread_map
+from pczoo.inference.runtime.tiles import Dataset
 from pczoo.inference.sampling.frame import Frame
 from pczoo.inference.sampling.nuts import nuts
 from pczoo.inference.shapes import Params, Scalar
-from pczoo.inference.threads import thread_map
-from pczoo.learned.answers import Values, label_term
-from pczoo.learned.calibration import Calibration
-from pczoo.learned.chains import N_CHAINS, STEPS_A_CALL, Party, one_at_a_time, parties, raw_scores
-from pczoo.learned.fit import Fit, fit_of
-from pczoo.learned.program import Program
 from pczoo.limits import MAX_SHARE_CELLS, check_size
 from pczoo.models import Head
 

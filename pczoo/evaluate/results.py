@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pczoo.answers.likelihood import METHODS
 from pczoo.arguments import check_choice
 from pczoo.arrays import Indices, Matrix
 from pczoo.data.covariates import CovariatesLike
@@ -15,8 +16,7 @@ from pczoo.data.inputs import CountsLike, LabelsLike
 from pczoo.evaluate.elpd import compare_elpd
 from pczoo.evaluate.intervals import margin
 from pczoo.evaluate.scoring import Scorecard
-from pczoo.inference.batching.tiles import has_label
-from pczoo.learned.likelihood import METHODS
+from pczoo.inference.runtime.tiles import has_label
 from pczoo.models import Head
 
 LOSSES = ["word_nll", "label_nll", "label_nll_integrated"]

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from pczoo.answers.fit import Fit
+from pczoo.answers.integrated import TOLERANCE, integrated_log_prob
+from pczoo.answers.likelihood import HeldoutScore, heldout_likelihood
 from pczoo.arrays import Matrix, Vector
+from pczoo.calibration import Prediction
 from pczoo.data.inputs import CountsLike
 from pczoo.estimator.model import TopicModel
-from pczoo.inference.batching.tiles import Dataset, has_label
-from pczoo.learned.calibration import Prediction
-from pczoo.learned.fit import Fit
-from pczoo.learned.integrated import TOLERANCE, integrated_log_prob
-from pczoo.learned.likelihood import HeldoutScore, heldout_likelihood
+from pczoo.inference.runtime.tiles import Dataset, has_label
 from pczoo.models.heads import Forecast, Head, metrics
 from pczoo.models.heads.metrics import Metric
 

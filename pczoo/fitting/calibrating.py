@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import ndtri, stdtr
 
 from pczoo.arrays import Indices, Matrix, Vector
+from pczoo.calibration import Calibration
 from pczoo.data.groups import total_by_group
-from pczoo.fitting.linear import TYPICAL_CURVATURE, fit_linear, maximise
-from pczoo.inference.batching.tiles import Dataset, has_label
-from pczoo.learned.calibration import Calibration
+from pczoo.inference.runtime.tiles import Dataset, has_label
 from pczoo.models import Head
 from pczoo.models.heads.likelihood import COVARIATE_SCALE
+from pczoo.models.heads.linear import TYPICAL_CURVATURE, fit_linear, maximise
 
 FAINTEST, SHARPEST = 1e-3, 4.0
 """The range of the factor. It stays positive, to keep the ranking. Separable labels have no end."""

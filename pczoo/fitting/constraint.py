@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 
+from pczoo.answers.fit import Fit
 from pczoo.arrays import Matrix
 from pczoo.fitting.calibrating import measured, trained_log_prob
 from pczoo.fitting.problem import Problem
 from pczoo.fitting.solution import Solution
 from pczoo.fitting.solve import solve
-from pczoo.learned.fit import Fit
 
 JUST_MET = 0.85
 """A loss between this part of ε and ε itself ends the search."""

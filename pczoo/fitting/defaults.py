@@ -3,7 +3,7 @@
 import numpy as np
 
 from pczoo.arrays import Matrix
-from pczoo.inference.batching.tiles import has_label
+from pczoo.inference.runtime.tiles import has_label
 
 SHORT_DOCUMENT_BONUS, WEIGHT_A_TOKEN = 50.0, 0.5
 SMOOTHING_SHARE, TOPIC_PRIORS = 0.04, (0.1, 0.3)

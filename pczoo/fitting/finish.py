@@ -4,11 +4,11 @@ import time
 
 import numpy as np
 
+from pczoo.answers.fit import Fit
 from pczoo.fitting.lengths import calibrate_short
 from pczoo.fitting.problem import Problem
+from pczoo.fitting.record import Averages, Record
 from pczoo.fitting.solution import Solution
-from pczoo.learned.fit import Fit
-from pczoo.learned.record import Averages, Record
 
 
 def _held_out_scores(problem: Problem, solution: Solution) -> dict[str, float]:

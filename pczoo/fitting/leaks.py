@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pczoo.answers.program import STANDARD
 from pczoo.arrays import Matrix, Vector
+from pczoo.calibration import Calibration
 from pczoo.data.groups import total_by_group
 from pczoo.fitting.calibrating import calibrate, trained_log_prob
 from pczoo.fitting.problem import Problem
 from pczoo.fitting.solution import Solution
 from pczoo.fitting.starts import make_start, starting_topics
-from pczoo.learned.calibration import Calibration
-from pczoo.learned.program import STANDARD
 
 SIGNIFICANT = 2.0
 """Standard errors."""

@@ -8,12 +8,12 @@ An empty document gets the base rate.
 import numpy as np
 from scipy.sparse import csr_array
 
+from pczoo.answers.fit import Fit, Short
 from pczoo.arrays import Vector
 from pczoo.data.validation import lengths
 from pczoo.fitting.calibrating import FAINTEST, SHARPEST, calibrate
 from pczoo.fitting.problem import Problem
-from pczoo.inference.batching.tiles import Dataset
-from pczoo.learned.fit import Fit, Short
+from pczoo.inference.runtime.tiles import Dataset
 
 SHORTEST_USUAL, FAR_SHORTER = 0.01, 0.8
 """A document is short below this part of that quantile of the training lengths."""

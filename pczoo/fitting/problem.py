@@ -9,23 +9,23 @@ from typing import NamedTuple, TypeVar
 import jax
 import numpy as np
 
+from pczoo.answers.fit import NO_CHANCE, Fit
+from pczoo.answers.program import Program
 from pczoo.arrays import Indices, Mask, Matrix
+from pczoo.calibration import Calibration
 from pczoo.data.splitting import Fold, tuning_folds
 from pczoo.fitting.calibrating import base_rate
 from pczoo.fitting.memo import Memo
 from pczoo.fitting.solution import Warm
-from pczoo.inference.batching.batches import Minibatches, Plan, choose_plan
-from pczoo.inference.batching.tiles import Dataset, has_label, padded_vocabulary, tiles_needed
-from pczoo.inference.compiled import shelved
 from pczoo.inference.embedders.newton import Newton
+from pczoo.inference.runtime.batches import Minibatches, Plan, choose_plan
+from pczoo.inference.runtime.compiled import shelved
+from pczoo.inference.runtime.devices import Devices
+from pczoo.inference.runtime.threads import thread_map
+from pczoo.inference.runtime.tiles import Dataset, has_label, padded_vocabulary, tiles_needed
 from pczoo.inference.shapes import Params, Scalar
-from pczoo.inference.threads import thread_map
 from pczoo.inference.training.online import SETTLING_STEPS
-from pczoo.inference.training.sharding import Devices
 from pczoo.inference.training.trainer import Run, Trainer
-from pczoo.learned.calibration import Calibration
-from pczoo.learned.fit import NO_CHANCE, Fit
-from pczoo.learned.program import Program
 from pczoo.models import Head, Hyper
 from pczoo.models.heads import NO_LABELS
 

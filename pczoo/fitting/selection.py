@@ -13,17 +13,17 @@ import jax
 import numpy as np
 
 from pczoo.arrays import Vector
+from pczoo.calibration import Calibration
 from pczoo.fitting.calibrating import calibrate, trained_log_prob
 from pczoo.fitting.problem import FIRST_SCORING, SCORING, Problem, Start
+from pczoo.fitting.record import HistoryRow
 from pczoo.fitting.solution import HeldOut, Solution
 from pczoo.fitting.starts import Topics, make_start, starting_topics
-from pczoo.inference.batching.batches import Minibatches
-from pczoo.inference.batching.tiles import has_label
-from pczoo.inference.program import Report
+from pczoo.inference.objective import Report
+from pczoo.inference.runtime.batches import Minibatches
+from pczoo.inference.runtime.tiles import has_label
 from pczoo.inference.shapes import Params
 from pczoo.inference.training.trainer import Run
-from pczoo.learned.calibration import Calibration
-from pczoo.learned.record import HistoryRow
 
 Rates = tuple[float, float]
 

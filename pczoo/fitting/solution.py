@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pczoo.answers.fit import Fit
 from pczoo.arrays import Indices, Mask, Matrix
-from pczoo.learned.fit import Fit
-from pczoo.learned.record import HistoryRow
+from pczoo.fitting.record import HistoryRow
 
 
 class HeldOut(NamedTuple):

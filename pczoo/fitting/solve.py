@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from pczoo.answers.fit import Fit, logits_of
 from pczoo.arrays import Indices, Matrix
+from pczoo.calibration import Calibration
 from pczoo.data.splitting import Fold, tuning_folds
 from pczoo.fitting.calibrating import (
     FAINTEST,
@@ -15,15 +17,13 @@ from pczoo.fitting.calibrating import (
     measured,
     trained_log_prob,
 )
-from pczoo.fitting.linear import ROUGHLY, fit_head, head_path
 from pczoo.fitting.problem import Problem
 from pczoo.fitting.selection import train
 from pczoo.fitting.solution import HeldOut, Solution
 from pczoo.fitting.starts import starting_topics
-from pczoo.inference.batching.tiles import Dataset
-from pczoo.learned.calibration import Calibration
-from pczoo.learned.fit import Fit, logits_of
+from pczoo.inference.runtime.tiles import Dataset
 from pczoo.models.heads.likelihood import COEF_SCALE
+from pczoo.models.heads.linear import ROUGHLY, fit_head, head_path
 
 PRIOR_SCALES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 """Of η, to try for a head on frozen topics."""

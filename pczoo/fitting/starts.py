@@ -6,17 +6,17 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import digamma
 
+from pczoo.answers.fit import logits_of
 from pczoo.arrays import Indices, Mask, Matrix
 from pczoo.data.validation import lengths
 from pczoo.fitting.contrast import contrast_topics, fill_blanks
-from pczoo.fitting.linear import ROUGHLY, fit_head
 from pczoo.fitting.problem import Problem, Start
 from pczoo.fitting.seeds import n_seeded, seeded_topics
-from pczoo.inference.batching.batches import Minibatches
+from pczoo.inference.runtime.batches import Minibatches
 from pczoo.inference.shapes import Scalar, normalise
 from pczoo.inference.training.online import CVB0, EM, Priors, fit_online, learn_alpha
-from pczoo.learned.fit import logits_of
 from pczoo.models import Bursty
+from pczoo.models.heads.linear import ROUGHLY, fit_head
 
 MAX_GUESSES, GUESSING_WORK = 6, 1e6
 """Small problems have the worst local optima, and get as many tries as this work allows."""

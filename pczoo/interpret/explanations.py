@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from pczoo.answers.fit import fit_of
 from pczoo.arguments import check_choice
 from pczoo.arrays import Matrix
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike
 from pczoo.estimator.model import TopicModel
-from pczoo.inference.batching.tiles import Dataset
+from pczoo.inference.runtime.tiles import Dataset
 from pczoo.interpret.naming import Vocabulary, by_topic, joined, shown_words
 from pczoo.interpret.words import top
-from pczoo.learned.fit import fit_of
 
 MOST_REMOVED = 2000
 """Of a document with more distinct words, only the commonest are explained."""

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from pczoo.answers.fit import Fit
 from pczoo.arrays import Indices, Matrix
 from pczoo.data.splitting import cross_folds
 from pczoo.estimator.model import TopicModel
+from pczoo.estimator.schema import Seen, Training
 from pczoo.fitting.memo import Memo
-from pczoo.inference.batching.tiles import Dataset, has_label
+from pczoo.inference.runtime.tiles import Dataset, has_label
 from pczoo.interpret.topics import matches
-from pczoo.learned.fit import Fit
-from pczoo.learned.schema import Seen, Training
 
 N_FOLDS = 3
 CROSS_FITTED_VARIANCE = 2.0

@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from pczoo.answers.fit import fit_of
 from pczoo.arrays import Objects
 from pczoo.data.inputs import word_names
 from pczoo.data.validation import as_names
 from pczoo.estimator.model import TopicModel
-from pczoo.learned.fit import fit_of
 
 Vocabulary: TypeAlias = Iterable[str] | Mapping[str, int] | None
 

@@ -5,16 +5,16 @@ import pandas as pd
 from scipy.special import stdtrit
 from scipy.stats import beta
 
+from pczoo.answers.fit import fit_of
 from pczoo.arrays import Indices, Matrix, Vector
 from pczoo.data.covariates import CovariatesLike, encode_covariates, learn_covariates
 from pczoo.data.groups import total_by_group
 from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, groups_of, labels_of
 from pczoo.estimator.model import TopicModel
+from pczoo.estimator.schema import covariates_of
 from pczoo.fitting.calibrating import base_rate
 from pczoo.interpret.honest import honest_shares
 from pczoo.interpret.naming import marked
-from pczoo.learned.fit import fit_of
-from pczoo.learned.schema import covariates_of
 
 
 def _interval(

@@ -9,16 +9,16 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.special import stdtrit
 
+from pczoo.answers.fit import Fit, fit_of
 from pczoo.arrays import Indices, Matrix
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import CovariatesLike, as_frame
 from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, groups_of, labels_of
 from pczoo.data.validation import lengths
 from pczoo.estimator.model import TopicModel
-from pczoo.inference.batching.tiles import Dataset
+from pczoo.inference.runtime.tiles import Dataset
 from pczoo.interpret.honest import honest_shares
 from pczoo.interpret.naming import marked
-from pczoo.learned.fit import Fit, fit_of
 from pczoo.models import Multinomial
 
 N_POINTS, AVERAGED_ROWS = 40, 500

@@ -8,11 +8,11 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
+from pczoo.answers.fit import fit_of
+from pczoo.answers.likelihood import HeldoutScore
 from pczoo.arrays import Vector
 from pczoo.estimator.model import TopicModel
 from pczoo.inference.shapes import normalise
-from pczoo.learned.fit import fit_of
-from pczoo.learned.likelihood import HeldoutScore
 from pczoo.plots.style import axes, plain
 
 CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(3) / 2]])

@@ -17,16 +17,16 @@ from sklearn.exceptions import ConvergenceWarning
 from pczoo.arrays import Indices, Matrix, Objects
 from pczoo.estimator.loading import load
 from pczoo.estimator.model import TopicModel
+from pczoo.estimator.schema import Training
 from pczoo.fitting.memo import Memo
 from pczoo.fitting.problem import Problem
-from pczoo.inference.batching.tiles import Dataset, Layout, pack
-from pczoo.inference.compiled import hasty
 from pczoo.inference.documents import Documents
 from pczoo.inference.embedders.newton import Newton
-from pczoo.inference.program import HELD, Outcome, run
+from pczoo.inference.objective import HELD, Outcome, run
+from pczoo.inference.runtime.compiled import hasty
+from pczoo.inference.runtime.tiles import Dataset, Layout, pack
 from pczoo.inference.shapes import Params
-from pczoo.learned.parts import head_of
-from pczoo.learned.schema import Training
+from pczoo.models.parts import head_of
 
 N_DOCS, N_BLANK, N_WORDS, N_TOPICS = 12, 3, 9, 4
 LAYOUT = Layout(n_docs=16, n_tiles=32, width=8)

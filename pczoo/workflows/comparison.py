@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_regressor
 
+from pczoo.answers.fit import fit_of
+from pczoo.answers.likelihood import METHODS
 from pczoo.arguments import check_choice, draw_seed, examples
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import CovariatesLike
@@ -22,10 +24,8 @@ from pczoo.estimator.model import TopicModel
 from pczoo.evaluate import scoring
 from pczoo.evaluate.results import COLUMNS, Results, differences, intervals
 from pczoo.evaluate.scoring import Scorecard
-from pczoo.inference.batching.tiles import Dataset, has_label
-from pczoo.inference.threads import thread_map, undisturbed
-from pczoo.learned.fit import fit_of
-from pczoo.learned.likelihood import METHODS
+from pczoo.inference.runtime.threads import thread_map, undisturbed
+from pczoo.inference.runtime.tiles import Dataset, has_label
 from pczoo.models.heads import TASKS, Head
 
 

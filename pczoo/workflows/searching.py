@@ -13,22 +13,22 @@ from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 
+from pczoo.answers.likelihood import METHODS
 from pczoo.arguments import LARGEST_SEED, check_choice, check_number
 from pczoo.arrays import Indices, Matrix
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike
 from pczoo.data.splitting import Fold, cross_folds
 from pczoo.estimator.model import TopicModel, WeightedTopicModel
+from pczoo.estimator.schema import Training
 from pczoo.evaluate import scoring
 from pczoo.evaluate.results import criteria
 from pczoo.fitting.defaults import default_label_weight
 from pczoo.fitting.memo import Memo
-from pczoo.inference.batching.tiles import has_label
-from pczoo.inference.threads import thread_map
+from pczoo.inference.runtime.threads import thread_map
+from pczoo.inference.runtime.tiles import has_label
 from pczoo.interpret.words import coherence, exclusivity
-from pczoo.learned.likelihood import METHODS
-from pczoo.learned.parts import head_of
-from pczoo.learned.schema import Training
+from pczoo.models.parts import head_of
 
 SETTINGS = ["n_topics", "label_weight", "restart"]
 WEIGHT_FACTORS = np.logspace(-1.5, 0.5, 5)

@@ -10,20 +10,20 @@ from scipy.sparse import csr_array
 from scipy.special import gammaln
 from sklearn.base import BaseEstimator
 
+from pczoo.answers.fit import fit_of
+from pczoo.answers.mixture import Mixture
 from pczoo.arguments import check_choice, check_number, draw_seed, examples
 from pczoo.arrays import Mask, Matrix, Objects, Seed, Vector
 from pczoo.data.inputs import CountsLike, matrix_of, word_names
 from pczoo.data.outside import topics_of
 from pczoo.data.validation import as_alpha, as_counts, check_vocabulary_size, check_whole, lengths
-from pczoo.inference.batching.tiles import ladder
 from pczoo.inference.heldout import driver, exact
 from pczoo.inference.heldout.base import Settings
+from pczoo.inference.runtime.tiles import ladder
 from pczoo.inference.word_model import MULTINOMIAL
-from pczoo.learned.fit import fit_of
-from pczoo.learned.mixture import Mixture
-from pczoo.learned.parts import word_model_at
 from pczoo.limits import check_size
 from pczoo.models import Multinomial
+from pczoo.models.parts import word_model_at
 
 METHODS = ("auto", *driver.METHODS)
 AUTO_MAX_WALK = 4096

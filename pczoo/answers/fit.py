@@ -11,18 +11,18 @@ from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from pczoo.answers.mixture import Mixture, Reading, read_variant
+from pczoo.answers.program import STANDARD, Program
+from pczoo.answers.questions import Answer, Values, as_written, seeing_labels
 from pczoo.arrays import Indices, Mask, Matrix, Vector
+from pczoo.calibration import Calibration, Prediction
 from pczoo.data.validation import lengths
-from pczoo.inference.batching.chunks import map_corpus
-from pczoo.inference.batching.tiles import Dataset, ladder
-from pczoo.inference.compiled import jitted
 from pczoo.inference.documents import Documents
 from pczoo.inference.embedders.newton import Newton
+from pczoo.inference.runtime.chunks import map_corpus
+from pczoo.inference.runtime.compiled import jitted
+from pczoo.inference.runtime.tiles import Dataset, ladder
 from pczoo.inference.shapes import Params
-from pczoo.learned.answers import Answer, Values, as_written, seeing_labels
-from pczoo.learned.calibration import Calibration, Prediction
-from pczoo.learned.mixture import Mixture, Reading, read_variant
-from pczoo.learned.program import STANDARD, Program
 from pczoo.models import Head, Hyper
 from pczoo.models.heads import NO_LABELS
 

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pczoo.arguments import examples
-from pczoo.inference.batching.tiles import Dataset, has_label, pack
-from pczoo.inference.compiled import hasty
-from pczoo.inference.program import Objective, run, run_at
+from pczoo.inference.objective import Objective, run, run_at
+from pczoo.inference.runtime.compiled import hasty
+from pczoo.inference.runtime.tiles import Dataset, has_label, pack
 from pczoo.inference.shapes import Params, Tensor
 from pczoo.models import Head, Hyper, bpslda, lda, medlda, pcslda, power_slda, slda, standard
 

@@ -7,9 +7,9 @@ import jax
 import numpy as np
 
 from pczoo.arrays import Indices, Mask, Matrix
-from pczoo.inference.batching.tiles import Dataset, Layout, fill, ladder, pack, tiles_needed
 from pczoo.inference.documents import Documents
-from pczoo.inference.threads import thread_map
+from pczoo.inference.runtime.threads import thread_map
+from pczoo.inference.runtime.tiles import Dataset, Layout, fill, ladder, pack, tiles_needed
 
 Answer = TypeVar("Answer")
 

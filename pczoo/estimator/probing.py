@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from scipy.sparse import csr_array
 
+from pczoo.answers.fit import Fit
+from pczoo.answers.program import STANDARD
 from pczoo.arrays import Matrix
-from pczoo.inference.batching.tiles import Dataset
-from pczoo.learned.fit import Fit
-from pczoo.learned.program import STANDARD
+from pczoo.inference.runtime.tiles import Dataset
 
 LENGTHS = (1, 3, 10, 30, 100, 300, 1000)
 TOLERANCE = 1e-3

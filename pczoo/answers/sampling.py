@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 from numpyro import handlers
 from scipy.sparse import csr_array
 
+from pczoo.answers.fit import Fit
+from pczoo.answers.questions import scores_at
 from pczoo.arrays import Matrix, Objects
-from pczoo.inference.batching.tiles import Dataset, pack
-from pczoo.inference.threads import TRACING
-from pczoo.learned.answers import scores_at
-from pczoo.learned.fit import Fit
+from pczoo.inference.runtime.threads import TRACING
+from pczoo.inference.runtime.tiles import Dataset, pack
 from pczoo.limits import MAX_DENSE_CELLS, check_size
 from pczoo.models import Bernoulli
 

@@ -21,7 +21,7 @@ from pczoo.data.inputs import (
     matrix_of,
 )
 from pczoo.data.validation import as_counts
-from pczoo.inference.batching.tiles import Dataset, has_label
+from pczoo.inference.runtime.tiles import Dataset, has_label
 from pczoo.models.heads import NO_LABELS, Head
 
 MOST_COINCIDENCE, MOST_STRAYS = 0.5, 0.01

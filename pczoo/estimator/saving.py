@@ -11,15 +11,15 @@ import jax
 import numpy as np
 
 import pczoo
+from pczoo.answers.fit import Fit
 from pczoo.data.files import replacing
 from pczoo.data.outside import topics_of
-from pczoo.learned.fit import Fit
-from pczoo.learned.migrations import VERSION, migrate
-from pczoo.learned.parts import SOLVERS
-from pczoo.learned.probing import probe_variant
-from pczoo.learned.record import Record
-from pczoo.learned.schema import Schema
+from pczoo.estimator.migrations import VERSION, migrate
+from pczoo.estimator.probing import probe_variant
+from pczoo.estimator.schema import Schema
+from pczoo.fitting.record import Record
 from pczoo.models import Head
+from pczoo.models.parts import SOLVERS
 
 FORMAT = "pczoo-model"
 ARRAY, TUPLE, PAIRS = "__array__", "__tuple__", "__pairs__"

@@ -13,15 +13,15 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import csr_array
 
+from pczoo.answers.program import Program
 from pczoo.arrays import Indices, Matrix, Vector
-from pczoo.inference.batching.tiles import Dataset, pack
-from pczoo.inference.compiled import hasty
 from pczoo.inference.documents import Documents
 from pczoo.inference.embedders.base import Given, Watched
-from pczoo.inference.program import Outcome, run, run_at
+from pczoo.inference.objective import Outcome, run, run_at
+from pczoo.inference.runtime.compiled import hasty
+from pczoo.inference.runtime.threads import TRACING
+from pczoo.inference.runtime.tiles import Dataset, pack
 from pczoo.inference.shapes import Params, Scalar, Tensor, normalise
-from pczoo.inference.threads import TRACING
-from pczoo.learned.program import Program
 from pczoo.models import Head, Hyper, WordModel
 from pczoo.models.word_terms import at_the_map, left_out
 

@@ -10,12 +10,12 @@ from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike
 from pczoo.estimator.baseline import LinearBaseline
 from pczoo.estimator.model import TopicModel
+from pczoo.estimator.schema import Training
 from pczoo.estimator.zoo import PCSLDA, ZOO
 from pczoo.fitting.memo import Memo
 from pczoo.fitting.problem import MAX_THREADED_CELLS
-from pczoo.inference.threads import thread_map
-from pczoo.learned.parts import head_of
-from pczoo.learned.schema import Training
+from pczoo.inference.runtime.threads import thread_map
+from pczoo.models.parts import head_of
 
 BASELINES = {"Linear (counts)": "counts", "Linear (TF-IDF)": "tfidf"}
 THEMES = "PC-sLDA (themes)"

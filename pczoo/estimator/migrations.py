@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from pczoo.answers.fit import logits_of
 from pczoo.data.tokens import fold
-from pczoo.learned.fit import logits_of
 
 VERSION = 2
 HEADS = {"multiclass": "Categorical", "regression": "Normal"}

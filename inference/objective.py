@@ -14,8 +14,8 @@ from numpyro.primitives import Messenger
 
 from pczoo.inference.documents import PLATE, Documents
 from pczoo.inference.embedders.base import Given, Watched
+from pczoo.inference.runtime.threads import TRACING
 from pczoo.inference.shapes import Params, Scalar, Shares, Tensor
-from pczoo.inference.threads import TRACING
 
 Objective = Callable[..., None]
 """A NumPyro program of (documents, label head, hyperparameters), whose terms are factors."""

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from pczoo.arrays import Indices, Mask, Matrix
-from pczoo.inference.batching.tiles import (
+from pczoo.inference.documents import Documents
+from pczoo.inference.runtime.tiles import (
     DEFAULT_WIDTH,
     Dataset,
     Layout,
@@ -20,7 +21,6 @@ from pczoo.inference.batching.tiles import (
     stack,
     tiles_needed,
 )
-from pczoo.inference.documents import Documents
 from pczoo.inference.shapes import Tensor
 
 BATCHES_PER_EPOCH = 16

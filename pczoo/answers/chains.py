@@ -11,18 +11,18 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import csr_array
 
+from pczoo.answers.fit import Fit
+from pczoo.answers.program import Program
+from pczoo.answers.questions import Values, label_log_prob, label_term, scores_at
 from pczoo.arrays import Indices, Mask, Matrix, Vector
+from pczoo.calibration import Calibration
 from pczoo.inference.bag import Bag, stacked_bags
-from pczoo.inference.batching.tiles import DEFAULT_WIDTH, Dataset, Layout, ladder, pack, stack
-from pczoo.inference.compiled import Care, jitted
 from pczoo.inference.documents import Documents
+from pczoo.inference.runtime.compiled import Care, jitted
+from pczoo.inference.runtime.tiles import DEFAULT_WIDTH, Dataset, Layout, ladder, pack, stack
 from pczoo.inference.sampling import hmc
 from pczoo.inference.sampling.frame import Frame
 from pczoo.inference.shapes import Tensor
-from pczoo.learned.answers import Values, label_log_prob, label_term, scores_at
-from pczoo.learned.calibration import Calibration
-from pczoo.learned.fit import Fit
-from pczoo.learned.program import Program
 from pczoo.models import Head, WordModel
 
 N_CHAINS, STEPS_A_CALL = 16, 8

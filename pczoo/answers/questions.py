@@ -7,12 +7,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from pczoo.answers.program import Program
+from pczoo.calibration import Calibration
 from pczoo.inference.documents import Documents, Words
 from pczoo.inference.embedders.base import Embedder, Embedding, Term, Watched
-from pczoo.inference.program import run, run_at
+from pczoo.inference.objective import run, run_at
 from pczoo.inference.shapes import Params, Scalar, Tensor, product
-from pczoo.learned.calibration import Calibration
-from pczoo.learned.program import Program
 from pczoo.models import Head, Hyper
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.sparse import csr_array
 
+from pczoo.answers.fit import Fit
 from pczoo.arrays import Mask, Matrix, Vector
-from pczoo.inference.batching.tiles import Dataset
-from pczoo.learned.calibration import Prediction
-from pczoo.learned.fit import Fit
+from pczoo.calibration import Prediction
+from pczoo.inference.runtime.tiles import Dataset
 
 HISTORY_COLUMNS = ["stage", "start", "epoch", "objective", "held_out_objective"]
 HistoryRow = tuple[str, str, int, float, float]

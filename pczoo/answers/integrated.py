@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
+from pczoo.answers.chains import N_CHAINS, Party, parties, raw_scores
+from pczoo.answers.fit import Fit
 from pczoo.arrays import Indices, Mask, Matrix, Vector
-from pczoo.inference.batching.tiles import Dataset
+from pczoo.calibration import Prediction
 from pczoo.inference.heldout.driver import combine
-from pczoo.inference.threads import thread_map
-from pczoo.learned.calibration import Prediction
-from pczoo.learned.chains import N_CHAINS, Party, parties, raw_scores
-from pczoo.learned.fit import Fit
+from pczoo.inference.runtime.threads import thread_map
+from pczoo.inference.runtime.tiles import Dataset
 from pczoo.models import Head
 
 TOLERANCE = 0.025

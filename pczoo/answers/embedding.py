@@ -5,15 +5,15 @@ from typing import Literal, overload
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
+from pczoo.answers.fit import Fit
 from pczoo.arguments import check_choice
 from pczoo.arrays import Mask, Matrix
 from pczoo.data.inputs import CountsLike, matrix_of, word_names
 from pczoo.data.outside import topics_of
 from pczoo.data.validation import as_alpha, as_counts, check_vocabulary_size
-from pczoo.inference.batching.tiles import Dataset
-from pczoo.learned.fit import Fit
-from pczoo.learned.parts import SOLVERS, word_model_at
+from pczoo.inference.runtime.tiles import Dataset
 from pczoo.models import Hyper
+from pczoo.models.parts import SOLVERS, word_model_at
 
 
 @overload

@@ -10,10 +10,9 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array, diags_array, issparse
 
 from pczoo.arrays import Matrix, Vector
-from pczoo.inference.batching.tiles import Dataset, has_label
+from pczoo.inference.runtime.tiles import Dataset, has_label
 from pczoo.inference.shapes import Params, Tensor
-from pczoo.models import Head
-from pczoo.models.heads.base import padded_rows
+from pczoo.models.heads.base import Head, padded_rows
 from pczoo.models.heads.likelihood import COEF_SCALE, COVARIATE_SCALE
 
 TYPICAL_CURVATURE = 0.1

@@ -1,1 +1,0 @@
-"""Cut sparse counts into arrays of fixed shapes, which compile once."""

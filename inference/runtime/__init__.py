@@ -1,0 +1,1 @@
+"""How the work is run: arrays of fixed shapes, compilation, threads and devices."""

@@ -1,1 +1,0 @@
-"""What a fit learns, how it answers by running its program, and its file."""
