@@ -31,27 +31,70 @@ def folder(data: Path, name: str) -> tuple[Corpus, Corpus]:
     return pczoo.read_folder(data / name, "train"), pczoo.read_folder(data / name, "test")
 
 
-def movies(data: Path, label: str = "good") -> tuple[Corpus, Corpus]:
-    """The movie reviews, tested on their validation and test sets together."""
+def rating(data: Path) -> tuple[Corpus, Corpus]:
+    """The movie reviews, with the critic's score as their label."""
 
-    def read(*splits: str) -> Corpus:
-        corpus = pczoo.read_folder(data / "movie_reviews", splits)
-        if label == "good":
-            return corpus
-        scores = [np.load(data / "movie_reviews" / f"rating_{split}.npy") for split in splits]
-        return replace(corpus, labels=pd.DataFrame({"rating": np.concatenate(scores).ravel()}))
+    def read(split: str) -> Corpus:
+        scores = np.load(data / "movie_reviews" / f"rating_{split}.npy").ravel()
+        corpus = pczoo.read_folder(data / "movie_reviews", split)
+        return replace(corpus, labels=pd.DataFrame({"rating": scores}))
 
-    return read("train"), read("valid", "test")
+    return read("train"), read("test")
+
+
+def _at_most(corpus: Corpus, most: int | None) -> Corpus:
+    return corpus.take(np.random.default_rng(0).permutation(len(corpus))[:most]) if most else corpus
 
 
 def texts(data: Path, name: str, label: str, most: int | None = None) -> tuple[Corpus, Corpus]:
     """Distinct texts with their stop words, of which a random 30% is tested on."""
     table = pd.read_csv(data / name / "data.csv.gz").drop_duplicates("text")
     train, test = pczoo.read_texts(table, "text", label, stop_words=None).split(0.3)
-    if most is not None:
-        train = train.take(np.random.default_rng(0).permutation(len(train))[:most])
-    train = train.filter(min_docs=5)
+    train = _at_most(train, most).filter(min_docs=5)
     return train, test.with_vocabulary(train.vocabulary)
+
+
+def plain_texts(
+    data: Path, name: str, label: str | None = "label", most: int | None = None
+) -> tuple[Corpus, Corpus]:
+    """Texts as the command reads them, on their own split or else with a random 30% tested on.
+
+    With no `label`, the labels are all the columns after the split's.
+    """
+    table = pd.read_csv(data / name / "data.csv.gz")
+    labels = label or list(table.loc[:, "split":].columns[1:])
+    table = table[table.get("split", table["text"]) != "dev"]
+    column = "split" if "split" in table else None
+    train, test = pczoo.read_texts(table, "text", labels, keep=column).split(0.3, column=column)
+    train = _at_most(train, most).filter(min_docs=2)
+    return train, test.with_vocabulary(train.vocabulary)
+
+
+def outlets(data: Path, seed: int = 0) -> tuple[Corpus, Corpus]:
+    """The Spanish articles, tested on outlets that training lacks."""
+    path = data / "spanish_fake_news" / "data.csv.gz"
+    corpus = pczoo.read_texts(path, "text", "label", keep="group")
+    return corpus.split(0.3, group="group", min_docs=2, random_state=seed)
+
+
+def by_group(data: Path, name: str, label: str, group: str, seed: int = 0) -> tuple[Corpus, Corpus]:
+    """Counts, tested on a quarter of their groups."""
+    return counted(data, name, [label]).split(0.25, group=group, random_state=seed)
+
+
+def donors(data: Path, seed: int = 0) -> tuple[Corpus, Corpus]:
+    """Stimulated and control cells. Both donors are on both sides, and are training's groups."""
+    train, test = counted(data, "kang_pbmc", ["label"]).split(0.3, random_state=seed)
+    return train.grouped("group"), test
+
+
+def survivors(data: Path, name: str, seed: int = 0) -> tuple[Corpus, Corpus]:
+    """Patients with a time and an event. The gliomas have age and sex as covariates."""
+    used = ["age", "sex"] if name == "tcga_glioma" else None
+    whole = counted(data, name, ["time", "event"], used)
+    whole = whole.take(whole.facts()[["time", "event", *(used or [])]].notna().all(axis=1).values)
+    column = "split" if "split" in whole.metadata else None
+    return whole.split(0.3, column=column, min_docs=5, random_state=seed)
 
 
 def counted(
@@ -114,11 +157,15 @@ class Task(NamedTuple):
     settings: dict[str, Any]
 
 
-REAL = {"task": "regression"}
+def _samples(data: Path, name: str) -> tuple[Corpus, Corpus]:
+    return microbiome(data, name).split(0.25)
+
+
+REAL, FEW = {"task": "regression"}, {"n_topics": 10}
 TASKS = {
-    "movies": Task(movies, "auc", {}),
-    "rating": Task(partial(movies, label="rating"), "r2", REAL),
-    "newsgroups": Task(partial(folder, name="newsgroups"), "accuracy", {"n_topics": 50}),
+    "movies": Task(partial(folder, name="movie_reviews"), "auc", {}),
+    "rating": Task(rating, "r2", REAL),
+    "newsgroups": Task(partial(folder, name="newsgroups"), "accuracy", {}),
     "reuters": Task(reuters, "f1", {}),
     "hospital": Task(hospital, "auc", {}),
     "snippets": Task(partial(texts, name="search_snippets", label="label"), "accuracy", {}),
@@ -126,8 +173,32 @@ TASKS = {
     "clothing": Task(
         partial(texts, name="clothing_reviews", label="rating", most=8000), "r2", REAL
     ),
-    "cells": Task(cells, "accuracy", {"n_topics": 20}),
+    "cells": Task(cells, "accuracy", {}),
+    "banking": Task(partial(plain_texts, name="banking77"), "accuracy", {}),
+    "emotions": Task(
+        partial(plain_texts, name="goemotions", label=None, most=15_000), "average_precision", {}
+    ),
+    "headlines": Task(partial(plain_texts, name="nyt_headlines"), "accuracy", {}),
+    "fake-news": Task(partial(plain_texts, name="spanish_fake_news"), "auc", {}),
+    "speeches": Task(partial(plain_texts, name="fed_speeches", label="is_chair"), "auc", {}),
+    "survey": Task(partial(plain_texts, name="gadarian", label="treatment"), "auc", {}),
+    "senators": Task(
+        partial(by_group, name="senate_speeches", label="party", group="senator"), "accuracy", {}
+    ),
+    "glioblastoma": Task(
+        partial(by_group, name="glioblastoma_cells", label="label", group="group"), "auc", FEW
+    ),
+    "interferon": Task(donors, "auc", FEW),
+    **{
+        name: Task(partial(survivors, name=name), "concordance", FEW | {"task": "survival"})
+        for name in ("support_arf", "tcga_glioma")
+    },
+    **{
+        name: Task(partial(_samples, name=name), "auc", FEW)
+        for name in ("cirrhosis", "tumours", "crohns")
+    },
 }
+"""Every labelled corpus. Each gives its training and test documents."""
 
 
 def few_labels(train: Corpus, share: float, seed: int) -> Corpus:

@@ -73,13 +73,10 @@ def _ridge_cox(train: pczoo.Corpus, test: pczoo.Corpus) -> float:
 
 def survival(data: Path, seeds: int) -> None:
     """Concordance beside ridge Cox regression on the same inputs, and the covariates alone."""
-    for name, used in ("support_arf", None), ("tcga_glioma", ["age", "sex"]):
-        whole, tables = corpora.counted(data, name, ["time", "event"], used), []
-        complete = whole.facts()[["time", "event", *(used or [])]].notna().all(axis=1)
-        whole = whole.take(complete.to_numpy())
+    for name in "support_arf", "tcga_glioma":
+        tables = []
         for seed in range(seeds):
-            column = "split" if "split" in whole.metadata else None
-            train, test = whole.split(0.3, column=column, min_docs=5, random_state=seed)
+            train, test = corpora.survivors(data, name, seed)
             models = pczoo.fit_zoo(
                 train, models=PAIR, task="survival", n_topics=10, random_state=seed, verbose=False
             )

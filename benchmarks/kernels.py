@@ -13,6 +13,7 @@ import pczoo
 from benchmarks import corpora
 from pczoo.estimator.schema import Training
 from pczoo.fitting.memo import Memo
+from pczoo.fitting.runs import start_run
 from pczoo.fitting.starts import make_start, starting_topics
 from pczoo.models import Bernoulli
 
@@ -34,8 +35,8 @@ def seconds(function: Callable[[], Any], repeats: int = 5) -> float:
 def epoch_seconds(model: pczoo.TopicModel, counts: csr_array, y: Any, repeats: int = 9) -> float:
     """The time of one pass of the trainer over all the documents."""
     problem = model._problem(Training.of(counts, y, None, None, Bernoulli()), Memo())
-    start = make_start(problem, starting_topics(problem, problem.starts[-1]))
-    return seconds(problem.run(start).epoch, repeats)
+    start = make_start(problem, starting_topics(problem, problem.starts[-1], None), None)
+    return seconds(start_run(problem, start).epoch, repeats)
 
 
 def main() -> None:

@@ -17,11 +17,12 @@ from pczoo import Corpus
 
 MODELS = ["PC-sLDA", "LDA", "Linear (TF-IDF)"]
 SMALL = {
-    "few-labels": Task(corpora.movies, "auc", {"n_topics": 100}),
-    "300-reviews": Task(corpora.movies, "auc", {}),
+    "few-labels": Task(TASKS["movies"].load, "auc", {"n_topics": 100}),
+    "300-reviews": Task(TASKS["movies"].load, "auc", {}),
 }
 WORD_SAMPLE = 100_000
 """The word likelihood is measured on evenly spaced test documents, with about this many tokens."""
+MICROBIOMES = ("cirrhosis", "tumours", "crohns")
 GIBBS = ("movies", "hospital", "snippets")
 
 
@@ -64,7 +65,7 @@ def corpus(name: str, data: Path, seeds: int) -> None:
         table = label_scores(models, test)[[score, "label_nll"]]
         for model in set(models) & set(pczoo.ZOO):
             table.loc[model, "word_nll"] = word_nll(models[model], test)
-        if score != "r2":
+        if score not in ("r2", "concordance"):
             table.loc["PC-sLDA", "rescaling"] = gain_from_rescaling(models["PC-sLDA"], test)
         if name in GIBBS and seed == 0:
             gibbs = pczoo.gibbs_topics(train, 25, random_state=seed)
@@ -76,7 +77,7 @@ def corpus(name: str, data: Path, seeds: int) -> None:
 
 def microbiomes(data: Path, seeds: int) -> None:
     """Few documents with deep counts, over random splits of three quarters to one."""
-    for name in "cirrhosis", "tumours", "crohns":
+    for name in MICROBIOMES:
         whole, rows = corpora.microbiome(data, name), []
         for seed in range(4 * seeds):
             train, test = whole.split(0.25, random_state=seed)
@@ -155,7 +156,7 @@ def constraint(data: Path, seeds: int) -> None:
 
 
 PARTS: dict[str, Callable[[Path, int], None]] = {
-    name: partial(corpus, name) for name in TASKS | SMALL
+    name: partial(corpus, name) for name in TASKS | SMALL if name not in MICROBIOMES
 }
 PARTS |= {part.__name__: part for part in (microbiomes, short, rivals, departures, constraint)}
 

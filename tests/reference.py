@@ -1,5 +1,6 @@
 """Independent truths, in plain NumPy and SciPy."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import gammaln, log_softmax, logsumexp, softmax
 
 import pczoo
-from pczoo.calibration import Calibration
+from pczoo.calibration import Calibration, CalibrationTable
 
 
 def log_likelihood(kind, scores, labels):
@@ -78,13 +79,13 @@ def with_parameters(kind, topic_word, coef, alpha=0.5, intercept=None, **params)
     link = "linear" if intercept is None else "sqrt"
     settings = {"word_model": "multinomial", "link": link, "verbose": False} | params
     model = kind(init=topic_word, max_epochs=0, alpha=alpha, **settings)
-    fit = model.fit(np.eye(2, topic_word.shape[1], dtype=int), [0, 1]).fit_
+    with warnings.catch_warnings(action="ignore"):  # two documents validate nothing
+        fit = model.fit(np.eye(2, topic_word.shape[1], dtype=int), [0, 1]).fit_
     given = {"coef": np.array([coef], float)} | (
         {} if intercept is None else {"intercept": np.array([intercept])}
     )
-    fit = replace(
-        fit, params=fit.params | given, calibration=Calibration.identity(fit.head, {}, 0), short=()
-    )
+    plain = CalibrationTable([0.0], [Calibration.identity(fit.head, {}, 0)])
+    fit = replace(fit, params=fit.params | given, calibrations=plain)
     model._keep(fit, model.record_, model.schema_, model.seen_)
     return model
 

@@ -123,7 +123,7 @@ def test_a_mistake_gets_one_message_before_any_fit(command, message, capsys, mon
 
 
 def test_an_interrupted_fit_leaves_the_earlier_model(monkeypatch):
-    def interrupt(problem):
+    def interrupt(*_):
         raise KeyboardInterrupt
 
     Path("model").write_bytes(b"earlier")

@@ -8,12 +8,14 @@ from scipy.optimize import linear_sum_assignment
 
 import pczoo
 from pczoo.estimator.schema import Training
-from pczoo.fitting import problem as problems
+from pczoo.fitting.folds import sample
 from pczoo.fitting.memo import Memo
+from pczoo.fitting.runs import start_run
 from pczoo.fitting.starts import make_start, starting_topics
 from pczoo.inference.runtime import batches, chunks
 from pczoo.inference.training.sweeps import STEPS_PER_CALL
 from pczoo.models import Bernoulli
+from pczoo.recipe import Recipe
 
 pytestmark = [
     pytest.mark.slow,
@@ -26,8 +28,9 @@ Y = SHARES[:, 0] > 0.3
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(batches, "MAX_DOCS", 32)
-    monkeypatch.setattr(problems, "SAMPLE_BATCHES", 20)
-    monkeypatch.setattr(problems, "MIN_SAMPLE", 100)
+    monkeypatch.setattr(
+        pczoo.TopicModel, "recipe", Recipe(sample_size=1000, calibration_sample=200)
+    )
 
 
 def problem_of(y):
@@ -40,17 +43,12 @@ def test_a_sample_keeps_rare_labels_and_leaves_room_for_the_rest():
     rows = np.arange(len(Y))
     for n_labelled in 100, 10_000, 19_990:
         problem = problem_of(np.where(rows < n_labelled, Y, np.nan))
-        sample = problem.sample(rows)
-        known = (sample < n_labelled).sum()
-        assert 500 < len(set(sample)) == len(sample) < 1500
-        assert known >= min(n_labelled, len(sample) // 2)
-        assert len(sample) - known >= min(len(Y) - n_labelled, len(sample) // 2)
-        np.testing.assert_array_equal(problem.sample(rows[:400]), rows[:400])
-
-
-def test_a_sample_has_enough_documents_however_few_fit_a_batch(monkeypatch):
-    monkeypatch.setattr(problems, "MIN_SAMPLE", 5000)
-    assert len(problem_of(Y).sample(np.arange(len(Y)))) == 5000
+        some = sample(problem, rows)
+        known = (some < n_labelled).sum()
+        assert len(set(some)) == len(some) == 1000
+        assert known >= min(n_labelled, 500)
+        assert 1000 - known >= min(len(Y) - n_labelled, 500)
+        np.testing.assert_array_equal(sample(problem, rows[:400]), rows[:400])
 
 
 def test_a_fit_from_sampled_starts_finds_the_topics_and_scores_the_whole_objective():
@@ -71,8 +69,8 @@ def test_a_fit_from_sampled_starts_finds_the_topics_and_scores_the_whole_objecti
 
 def test_an_epoch_stops_at_the_deadline():
     problem = problem_of(Y)
-    start = make_start(problem, starting_topics(problem, "lda"))
-    run = problem.run(start)
+    start = make_start(problem, starting_topics(problem, "lda", None), None)
+    run = start_run(problem, start)
     assert not run.batches.warm
     run.epoch(deadline=-np.inf)
     per_batch = len(Y) / len(run.batches)

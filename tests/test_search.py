@@ -50,7 +50,7 @@ def test_a_path_goes_on_from_the_last_topics_and_remembers_which_were_planted():
     training, model = Training.of(X[:500], Y[:500], None, None, Bernoulli()), quiet(max_epochs=3)
     first = model.set_params(label_weight=100)._fit(training, Memo())
     problem = model._problem(training, Memo()).going_on_from(first.warm)
-    topics = starting_topics(problem, "warm")
+    topics = starting_topics(problem, "warm", None)
     assert first.planted.any()
     np.testing.assert_array_equal(topics.planted, first.planted)
     np.testing.assert_allclose(topics.topic_word, first.fit.topic_word, atol=1e-6)

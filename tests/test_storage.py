@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
+import variants
 from reference import quiet
 
 import pczoo
@@ -16,6 +17,8 @@ FORMAT_1 = Path(__file__).parent / "data" / "format_1"
 VERSION_1 = FORMAT_1 / "reviews.pczoo"
 ANSWERS = json.loads((FORMAT_1 / "answers.json").read_text())
 """What the release that wrote these files gave for them."""
+FORMAT_2 = FORMAT_1.with_name("format_2")
+ANSWERS_2 = json.loads((FORMAT_2 / "answers.json").read_text())
 TOPICS, X, SHARES = reference.planted(40)
 
 
@@ -88,6 +91,52 @@ def test_format_1_predicts_as_it_did_and_can_be_saved_again(name, tmp_path):
             np.testing.assert_allclose(values, then[answer], atol=1e-4, err_msg=answer)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sorted(ANSWERS_2.keys() - {"counts", "covariates", "text"}))
+def test_format_2_answers_as_it_did_and_can_be_saved_again(name, tmp_path):
+    code = {
+        "cls": getattr(variants, name, None),
+        "head": variants.Poisson() if name == "poisson" else None,
+    }
+    pczoo.load(FORMAT_2 / f"{name}.pczoo", **code).save(tmp_path / "again")
+    counts, then = np.array(ANSWERS_2["counts"]), ANSWERS_2[name]
+    for path in FORMAT_2 / f"{name}.pczoo", tmp_path / "again":
+        model = pczoo.load(path, **code)
+        given = {
+            "covariates": pd.DataFrame(ANSWERS_2["covariates"])
+            if name in ("binary", "regression")
+            else None
+        }
+        now = {"transform": model.transform(counts, **given), "components": model.components_}
+        now["words"] = model.heldout_likelihood(counts, "laplace").log_prob
+        if "y" in then:
+            result = pczoo.compare(
+                {"": model}, counts, then["y"], method=[], integrated=False, **given
+            )
+            now["label_log_prob"] = result.pointwise("labels")[""]
+            now["base_rate"] = result.base_rate["label_nll"]
+            assert model.predict(counts, **given).tolist() == pytest.approx(
+                then["predict"], abs=1e-4
+            )
+        if "embed" in then:
+            now["embed"] = model.embed(counts, then["y"], **given)
+        if "coef" in then:
+            now |= {"coef": model.coef_, "intercept": model.intercept_}
+        if "predict_proba" in then:
+            order = [list(model.classes_).index(each) for each in then["classes"]]
+            now["predict_proba"] = model.predict_proba(counts, **given)[:, order]
+        if "predict_survival" in then:
+            now["predict_survival"] = model.predict_survival(counts, [0, 1, 5, 30])
+        for answer, values in now.items():
+            np.testing.assert_allclose(values, then[answer], atol=1e-4, err_msg=answer)
+
+
+def test_format_2_reads_text_as_it_did():
+    model, then = pczoo.load(FORMAT_2 / "text.pczoo"), ANSWERS_2["text"]
+    corpus = pczoo.read_texts(pd.DataFrame({"body": then["body"]}), "body")
+    np.testing.assert_allclose(model.predict_proba(corpus), then["predict_proba"], atol=1e-4)
+
+
 def test_format_1_reads_text_as_it_did():
     model, then = pczoo.load(FORMAT_1 / "text.pczoo"), ANSWERS["text"]
     corpus = pczoo.read_texts(pd.DataFrame({"body": then["body"]}), "body")
@@ -116,8 +165,8 @@ def rewritten(path, header=None, **changes):
 
 def test_foreign_damaged_and_newer_files_are_value_errors(tmp_path):
     path, good = tmp_path / "model", VERSION_1.read_bytes()
-    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
-        pczoo.load(rewritten(path, {"version": 3}))
+    with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
+        pczoo.load(rewritten(path, {"version": 99}))
     for changes in (
         {"header": {"format": "other"}},
         {"coef": np.ones((1, 9))},

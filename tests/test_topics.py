@@ -7,7 +7,7 @@ import reference
 from scipy.special import expit, logit
 
 import pczoo
-from pczoo.fitting.record import Averages
+from pczoo.answers.record import Averages
 
 TOPICS = np.array([[0.6, 0.3, 0.09, 0.01], [0.65, 0.02, 0.33, 0.0]])
 WORDS = ["the", "cat", "dog", "lynx"]

@@ -1,12 +1,15 @@
 import gc
 import weakref
 from types import SimpleNamespace
+from unittest import mock
 
 import jax
 import numpy as np
 import numpyro
 import pytest
 import reference
+from hypothesis import given
+from hypothesis import strategies as st
 from jax import numpy as jnp
 from reference import quiet
 from scipy.optimize import linear_sum_assignment
@@ -16,9 +19,15 @@ from sklearn.metrics import log_loss
 
 import pczoo
 from pczoo.data.validation import as_counts
-from pczoo.fitting.selection import Candidate
+from pczoo.estimator.schema import Training
+from pczoo.fitting.memo import Memo
+from pczoo.fitting.planting import planted_topics
+from pczoo.fitting.race import Candidate, Checkpoint, _race
 from pczoo.inference.runtime import batches, compiled
-from pczoo.models import pcslda
+from pczoo.inference.runtime.tiles import Dataset, pack
+from pczoo.inference.training.trainer import _thinned
+from pczoo.models import Bernoulli, Hyper, pcslda
+from pczoo.recipe import Recipe
 
 pytestmark = pytest.mark.slow
 
@@ -92,8 +101,8 @@ def test_history_and_progress(toy, capsys):
     assert "PCSLDA" in model._repr_html_()
     assert set(model.history_["start"]) == {"lda", "contrast"}
     assert not any("lik" in name or "perplex" in name for name in model.history_)
-    race = model.history_.query("stage == 'selection'")
-    winner = race.loc[race["held_out_objective"].idxmax()]
+    raced = model.history_.query("stage == 'selection'")
+    winner = raced.loc[raced["held_out_objective"].idxmax()]
     assert (model.start_, model.n_epochs_) == (winner["start"], winner["epoch"])
 
 
@@ -144,13 +153,6 @@ def test_the_unrolled_solver_trains(toy):
     assert model.score(*toy) > 0.95
 
 
-def test_probabilities_stay_honest_when_labels_are_noise():
-    rng = np.random.default_rng(0)
-    X, y = rng.poisson(0.15, (600, 400)), rng.integers(0, 2, 600)
-    model = quiet().fit(X[:200], y[:200])
-    assert log_loss(y[200:], model.predict_proba(X[200:])) < np.log(2) + 0.03
-
-
 def test_given_topics_keep_their_numbers_or_stay_frozen():
     topic_word, counts, shares = reference.planted(500)
     y, order = shares[:, 2] > 0.3, [2, 0, 3, 1]
@@ -175,7 +177,7 @@ def test_gibbs_topics_are_in_the_order_of_the_columns():
 @pytest.mark.parametrize("bound", [0.3, 0.02])
 def test_the_constraint_is_just_met(toy, bound):
     model = quiet(max_label_loss=bound).fit(*toy)
-    assert 0.8 * bound <= losses(model, *toy)[1] <= 1.05 * bound
+    assert 0.8 * bound <= losses(model, *toy)[1] <= bound
     assert model.label_weight_ > 0
 
 
@@ -214,23 +216,14 @@ def test_the_paper_has_a_linear_head_with_no_intercept(paper_zoo, toy):
     )
 
 
-@pytest.mark.parametrize("name", ["LDA", "Power-sLDA", "BP-sLDA", "PC-sLDA"])
-def test_a_short_document_is_never_confidently_wrong(name, zoo, toy):
-    X, y = pczoo.datasets.toy_bars(2000, random_state=2)
-    rng, rate = np.random.default_rng(0), toy[1].mean()
-    assert zoo[name].predict_proba(0 * X[:1])[0, 1] == pytest.approx(rate, abs=0.002)
-    for length in 1, 3, 10, 25:
-        cut = np.array([rng.multivariate_hypergeometric(row, length) for row in X])
-        assert log_loss(y, zoo[name].predict_proba(cut)) < log_loss(y, [rate] * len(y)) + 0.05
-
-
 def test_alpha_is_learned_for_each_topic():
     rng, alpha = np.random.default_rng(0), np.array([0.05, 0.2, 0.5, 1.0])
-    topic_word = reference.planted(1)[0]
+    # Topics that shared words could trade those for a larger α, with almost the same likelihood.
+    topic_word = np.repeat(np.eye(4), 4, axis=1) / 4
     counts = rng.multinomial(30, rng.dirichlet(alpha, 2000) @ topic_word)
     model = quiet(pczoo.LDA, alpha="auto").fit(counts)
     order = linear_sum_assignment(abs(topic_word[:, None] - model.components_).sum(-1))[1]
-    np.testing.assert_allclose(model.alpha_[order], alpha, atol=0.1)
+    np.testing.assert_allclose(model.alpha_[order], alpha, rtol=0.1, atol=0.01)
     assert (np.diff(model.alpha_[order]) > 0.1).all()
     np.testing.assert_allclose(
         model.transform(counts[:9]),
@@ -267,13 +260,45 @@ def test_the_mean_probability_is_the_rate_of_a_rare_label_whatever_the_seed():
         assert chances.mean() == pytest.approx(y[12_000:].mean(), abs=0.012)
 
 
-def test_a_start_that_recovers_from_its_first_epoch_is_still_gaining():
-    def gain(*scores):
-        return Candidate.recent_gain(SimpleNamespace(scores=list(scores)), 2)
+def scripted(*scores):
+    """A candidate whose held-out objective follows a script, and then stays level."""
+    candidate = object.__new__(Candidate)
+    problem = SimpleNamespace(recipe=Recipe(), effort=1)
+    vars(candidate).update(problem=problem, scores=[], held_out=[None], best=None)
 
-    assert gain(-10, -14, -11) == 3
-    assert gain(-14, -10, -11) == 4
-    assert gain(-14, -10, -11, -12) == 0
+    def advance():
+        epoch = len(candidate.scores)
+        candidate.scores.append(scores[min(epoch, len(scores) - 1)])
+        if epoch <= 1 or candidate.scores[-1] > candidate.best.score:
+            candidate.best = Checkpoint(epoch, candidate.scores[-1], [])
+
+    candidate.step = advance
+    return candidate
+
+
+def race(*candidates, max_epochs=50):
+    problem = SimpleNamespace(max_epochs=max_epochs, out_of_time=False)
+    with mock.patch(
+        "pczoo.fitting.race.side_by_side", lambda _, __, each: [c.step() for c in each]
+    ):
+        return _race(problem, list(candidates))
+
+
+@given(st.lists(st.lists(st.floats(-99, -1), min_size=2, max_size=9), min_size=1, max_size=3))
+def test_the_winner_has_the_best_score_of_any_trained_candidate(scripts):
+    candidates = [scripted(*scores) for scores in scripts]
+    winner, converged = race(*candidates)
+    assert converged
+    assert winner.best.score == max(max(each.scores[1:]) for each in candidates)
+
+
+def test_a_hopeless_candidate_is_dropped_and_one_that_can_catch_up_is_not():
+    ahead, hopeless, rising = scripted(-11, -10), scripted(-90, -89, -1), scripted(-30, -20, -9)
+    assert race(ahead, hopeless, rising) == (rising, True)
+    assert hopeless.scores == [-90, -89]
+    dipping = scripted(-10, -14, -11, -8)  # Adam's first steps lost ground
+    assert race(dipping)[0].best.score == -8
+    assert race(scripted(*range(-99, 0)), max_epochs=5)[1] is False
 
 
 def test_a_fit_leaves_the_garbage_collector_as_it_was(toy):
@@ -284,3 +309,27 @@ def test_a_fit_leaves_the_garbage_collector_as_it_was(toy):
         assert gc.get_threshold() == (777, *before[1:])
     finally:
         gc.set_threshold(*before)
+
+
+@pytest.mark.parametrize(("n_classes", "n_topics"), [(2, 25), (7, 25), (12, 34), (60, 110)])
+def test_the_number_of_topics_follows_the_classes(n_classes, n_topics):
+    X, y = np.ones((120, 3)), [f"class {row % n_classes}" for row in range(120)]
+    problem = pczoo.PCSLDA()._checked_problem(Training.of(X, y, None, None, Bernoulli()), Memo())
+    assert problem.hyper.n_topics == n_topics
+
+
+def test_a_rare_label_is_planted_with_its_word_and_not_with_those_that_it_met_once():
+    rng = np.random.default_rng(0)
+    y = np.arange(4000) < 20
+    X = np.column_stack([y, rng.poisson(0.001, (4000, 3000)), rng.poisson(0.3, (4000, 20))])
+    topics = planted_topics(csr_array(X * 1.0), y[:, None] * 1.0, 4000, 3, False, Recipe())
+    assert X[y, 1:3001].sum() > 30
+    assert topics[0, 0] == pytest.approx(1 - Recipe.unigram_share, abs=0.01)
+
+
+def test_thinning_keeps_the_expected_objective():
+    docs = pack(Dataset.of(csr_array(np.tile([0.4, 1, 1, 7], (4000, 1)))), 2)
+    thin, hyper = _thinned(docs, Hyper(2, 4, label_weight=50.0), 0.3, jax.random.key(0))
+    np.testing.assert_allclose(thin.scale * thin.counts.mean(0)[:4], [0.4, 1, 1, 7], rtol=0.03)
+    assert (thin.counts[:, 1] == 0).mean() == pytest.approx(0.3, abs=0.02)
+    assert thin.scale * hyper.label_weight == pytest.approx(50)

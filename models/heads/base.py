@@ -126,6 +126,18 @@ class Head(Likelihood):
             table = table.iloc[:, [given.index(name) for name in names]]
         return self.encode_table(table)
 
+    def without_unknown(self, y: Any, n_docs: int) -> tuple[Any, Objects]:
+        """`y` with a blank for each class that training lacked, and the values that were blanked.
+
+        If no label is of a known class, they are probably misspelled, and are left to be refused.
+        """
+        table, classes = as_table(y, n_docs), self.coding.classes.tolist()
+        known = table.isin(classes)
+        unknown = (table.notna() & ~known).to_numpy()
+        if not (known.any(axis=None) and unknown.any()):
+            return y, np.empty(0)
+        return table.astype(object).where(known), table.to_numpy()[unknown]
+
     def encode_table(self, table: pd.DataFrame) -> Matrix:
         """Check the labels, and write them as floats with NaN for blanks."""
         labels = (as_numbers(table) - self.coding.mean) / self.coding.scale
@@ -194,6 +206,10 @@ class Head(Likelihood):
 
     def reported_log_prob(self, scores: Matrix, labels: Matrix) -> Vector:
         """log p(y | scores) of each document, with densities in the user's own units."""
+        return self.encoded_log_prob(scores, labels)
+
+    def encoded_log_prob(self, scores: Matrix, labels: Matrix) -> Vector:
+        """The same, with densities in the units of the encoded labels, as an objective has them."""
         rows = padded_rows(scores, 0), padded_rows(labels, np.nan)
         with jax.enable_x64(True):
             values = _log_prob(replace(self, link="linear"), self.params, *rows)

@@ -1,6 +1,6 @@
 """Fit linear scores under any head: a head on fixed shares, and the linear baselines."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,16 +10,14 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array, diags_array, issparse
 
 from pczoo.arrays import Matrix, Vector
-from pczoo.inference.runtime.tiles import Dataset, has_label
+from pczoo.inference.runtime.tiles import has_label
 from pczoo.inference.shapes import Params, Tensor
 from pczoo.models.heads.base import Head, padded_rows
 from pczoo.models.heads.likelihood import COEF_SCALE, COVARIATE_SCALE
 
 TYPICAL_CURVATURE = 0.1
 """Of one label's log likelihood in its score. It only scales the optimiser's coordinates."""
-MAX_STEPS, MEMORY = 150, 6
-TOLERANCE, ROUGHLY = 1e-6, 1e-4
-"""The relative gain at which to stop: for a final fit, and for a start or a trial."""
+L_BFGS = {"maxiter": 150, "maxcor": 6}
 
 Penalised = Callable[[Vector], tuple[Matrix, float, Callable[[Matrix], Vector]]]
 """From unknowns to: scores, a penalty, and the gradient of the loss given the scores' slope."""
@@ -41,7 +39,7 @@ def maximise(
     start: Vector,
     own: Params,
     bounds: list[tuple[float | None, float | None]] | None = None,
-    tolerance: float = TOLERANCE,
+    rough: bool = False,
 ) -> tuple[Vector, Params]:
     """The MAP of some unknowns behind the scores, and of those of the head's params in `own`."""
     head = replace(head, link="linear")  # it has no part in this, and would be compiled for
@@ -65,7 +63,7 @@ def maximise(
 
     flat = np.concatenate([start, *(np.ravel(own[name]) / unit for name in names)])
     bounds = bounds and bounds + [(None, None)] * (len(flat) - len(bounds))
-    options = {"maxiter": MAX_STEPS, "ftol": tolerance, "maxcor": MEMORY}
+    options = L_BFGS | {"ftol": 1e-4 if rough else 1e-6}
     found = minimize(loss, flat, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
     return found[: len(start)], own_in(found)
 
@@ -96,13 +94,15 @@ def fit_linear(
     labels: Matrix,
     prior_scales: Vector,
     start: Linear | None = None,
-    tolerance: float = TOLERANCE,
+    rough: bool = False,
 ) -> Linear:
     """The MAP under a normal prior on each weight, with a nearly free intercept.
 
     L-BFGS works on centred, whitened features, since these differ in scale by orders of magnitude.
     Sparse features stay sparse, and are only scaled.
     """
+    if not (known := has_label(labels)).all():
+        features, labels = features[known], labels[known]
     n_docs, n_features = features.shape
     centre, precision = features.sum(axis=0) / max(n_docs, 1), prior_scales**-2.0
     unit = (TYPICAL_CURVATURE * n_docs + COEF_SCALE**-2) ** -0.5  # of the intercept
@@ -136,45 +136,22 @@ def fit_linear(
         return features @ weights + (level - centre @ weights), penalty, gradient_of
 
     flat = np.vstack([white, (start.intercept + centre @ start.weights) / unit]).ravel()
-    found, own = maximise(head, labels, scores_of, flat, start.own, tolerance=tolerance)
+    found, own = maximise(head, labels, scores_of, flat, start.own, rough=rough)
     weights, level = unflatten(found)
     return Linear(weights, level - centre @ weights, own)
 
 
-def head_path(
-    head: Head,
-    doc_topic: Matrix,
-    data: Dataset,
-    prior_scales: Iterable[float | Vector],
-    tolerance: float = TOLERANCE,
-) -> Iterator[Params]:
-    """On fixed shares, the MAP of η and of all that the head declares, under each prior in turn."""
-    n_topics, n_covariates = doc_topic.shape[1], data.covariates.shape[1]
-    features = np.hstack([np.asarray(head.features(doc_topic)), data.covariates])
-    fits: dict[int, Linear] = {}
-    for prior_scale in prior_scales:
-        scales = np.append(np.full(n_topics, prior_scale), np.full(n_covariates, COVARIATE_SCALE))
-        for index, (part, columns) in enumerate(head.parts()):
-            known = has_label(data.labels[:, columns])
-            rows = features[known], data.labels[known, columns]
-            fits[index] = fit_linear(part, *rows, scales, fits.get(index), tolerance)
-        weights, intercept, own = Linear.join(list(fits.values()))
-        params = own | {"coef": weights[:n_topics].T}
-        if head.link == "linear":
-            params["coef"] = params["coef"] + intercept[:, None]  # as the shares sum to one
-        else:
-            params["intercept"] = intercept
-        if n_covariates:
-            params["covariate_coef"] = weights[n_topics:].T
-        yield params
-
-
 def fit_head(
-    head: Head,
-    doc_topic: Matrix,
-    data: Dataset,
-    prior_scale: float | Vector = COEF_SCALE,
-    tolerance: float = TOLERANCE,
+    head: Head, doc_topic: Matrix, covariates: Matrix, labels: Matrix, scale: float
 ) -> Params:
-    """The same under one prior."""
-    return next(head_path(head, doc_topic, data, [prior_scale], tolerance))
+    """On fixed shares, the MAP of η and of the head's other params. η's prior has this scale."""
+    n_topics, n_covariates = doc_topic.shape[1], covariates.shape[1]
+    features = np.hstack([np.asarray(head.features(doc_topic)), covariates])
+    scales = np.repeat([scale, COVARIATE_SCALE], [n_topics, n_covariates])
+    weights, intercept, own = fit_linear(head, features, labels, scales)
+    params = own | {"coef": weights[:n_topics].T}
+    if head.link == "linear":
+        params["coef"] = params["coef"] + intercept[:, None]  # as the shares sum to one
+    else:
+        params["intercept"] = intercept
+    return params | ({"covariate_coef": weights[n_topics:].T} if n_covariates else {})

@@ -16,6 +16,7 @@ from pczoo.answers.program import Program
 from pczoo.answers.questions import Values, label_log_prob, label_term, scores_at
 from pczoo.arrays import Indices, Mask, Matrix, Vector
 from pczoo.calibration import Calibration
+from pczoo.data.validation import lengths
 from pczoo.inference.bag import Bag, stacked_bags
 from pczoo.inference.documents import Documents
 from pczoo.inference.runtime.compiled import Care, jitted
@@ -158,8 +159,8 @@ class Party:
     def label_inputs(self) -> tuple[Calibration, Documents]:
         """Each document's calibration, and the document as a block of one."""
         fit, data = self.fit, self.data.take(self.rows)
-        rungs = np.full(data.n_docs, -1) if self.seeing else fit.rungs(data)
-        table = jax.tree.map(lambda *leaves: np.array(leaves, np.float32), *fit.calibrations)
+        rows = [fit.calibrations.at(np.inf if self.seeing else n) for n in lengths(data.counts)]
+        table = jax.tree.map(lambda *leaves: np.array(leaves, np.float32), *rows)
         if self.seeing:  # as in training, without what the head measured afterwards
             table = table._replace(head_params=fit.head.given(table.head_params).params)
         layout = Layout(1, -(-self.n_entries // DEFAULT_WIDTH), DEFAULT_WIDTH)
@@ -168,7 +169,7 @@ class Party:
         blocks = [
             pack(data, fit.hyper.n_topics, rows=row[None], layout=layout) for row in self.everyone
         ]
-        return _take(table, rungs), stack(blocks)
+        return table, stack(blocks)
 
     @property
     def values(self) -> Values:

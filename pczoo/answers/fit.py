@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,10 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from pczoo.answers.mixture import Mixture, Reading, read_variant
+from pczoo.answers.prediction import Prediction
 from pczoo.answers.program import STANDARD, Program
 from pczoo.answers.questions import Answer, Values, as_written, seeing_labels
-from pczoo.arrays import Indices, Mask, Matrix, Vector
-from pczoo.calibration import Calibration, Prediction
+from pczoo.arrays import Mask, Matrix, Vector
+from pczoo.calibration import Calibration, CalibrationTable
 from pczoo.data.validation import lengths
 from pczoo.inference.documents import Documents
 from pczoo.inference.embedders.newton import Newton
@@ -33,13 +34,6 @@ FAINT = 1e-12
 SMALLEST_TABLE, TABLE_RATIO = 1024, 2
 
 
-class Short(NamedTuple):
-    """The calibration of documents with at most this many tokens."""
-
-    longest: float
-    calibration: Calibration
-
-
 def logits_of(topic_word: Matrix) -> Matrix:
     """The param ``topic_logits`` that gives these topics."""
     with np.errstate(divide="ignore"):
@@ -54,10 +48,10 @@ class Fit:
     ----------
     params
         Every ``numpyro.param``, by name, without padding.
-    calibration
-        For documents of the lengths that training had.
-    short
-        For those far shorter, in rising order of length.
+    calibrations
+        What turns the program's scores into the model's, by the document's length.
+    recalibration
+        For a model that predicts as it was trained: the calibration that it does not use.
     exact_topics
         Topics that were given or stored, which their logits would only round to.
     """
@@ -66,19 +60,21 @@ class Fit:
     head: Head
     hyper: Hyper
     params: Params
-    calibration: Calibration
-    short: tuple[Short, ...] = ()
+    calibrations: CalibrationTable
+    recalibration: Calibration | None = None
     exact_topics: Matrix | None = field(default=None, repr=False)
 
     @classmethod
     def of_topics(cls, topic_word: Matrix, hyper: Hyper) -> "Fit":
         """The standard program with these topics, and no labels."""
-        nothing = Calibration.identity(NO_LABELS, {}, 0)
+        nothing = CalibrationTable([0.0], [Calibration.identity(NO_LABELS, {}, 0)])
         return cls(STANDARD, NO_LABELS, hyper, {}, nothing, exact_topics=topic_word)
 
-    def recalibrated(self, calibration: Calibration, short: tuple[Short, ...] = ()) -> "Fit":
+    def recalibrated(
+        self, table: CalibrationTable, recalibration: Calibration | None = None
+    ) -> "Fit":
         """The same params, and whatever has been worked out from them, with new calibrations."""
-        twin = replace(self, calibration=calibration, short=short)
+        twin = replace(self, calibrations=table, recalibration=recalibration)
         vars(twin).update(vars(self) | vars(twin))
         return twin
 
@@ -202,22 +198,18 @@ class Fit:
             return np.asarray(self.head.given(self.params, covariates).scores(doc_topic, coef))
 
     @property
-    def calibrations(self) -> list[Calibration]:
-        """Those of short documents, and last that of the others."""
-        return [*(rung.calibration for rung in self.short), self.calibration]
-
-    def rungs(self, data: Dataset) -> Indices:
-        """Which of `calibrations` each document gets."""
-        return np.searchsorted([rung.longest for rung in self.short], lengths(data.counts))
+    def calibration(self) -> Calibration:
+        """That of ordinary documents, which are not far shorter than training's."""
+        return self.calibrations.rows[-1]
 
     def calibrated(self, doc_topic: Matrix, raw: Matrix, data: Dataset) -> Prediction:
         """The prediction for documents that have these shares and uncalibrated scores."""
-        which, scores = self.rungs(data), np.empty_like(raw)
-        for rung in np.unique(which):
-            rows = which == rung
-            scores[rows] = self.calibrations[rung].apply(raw[rows], data.covariates[rows])
-        heads = [calibration.head_for(self.head) for calibration in self.calibrations]
-        return Prediction(doc_topic, raw, scores, heads, which)
+        table, n_tokens = self.calibrations, lengths(data.counts)
+        scores = table.apply(raw, data.covariates, n_tokens)
+        heads = [row.head_for(self.head) for row in table.rows]
+        return Prediction(
+            doc_topic, raw, scores, heads, table.positions(n_tokens).round().astype(int)
+        )
 
     def predict(self, data: Dataset, *, seeing: bool = False) -> Prediction:
         """`answer`, calibrated, with a warning if an embedder that should converge did not."""

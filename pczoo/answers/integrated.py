@@ -13,8 +13,9 @@ from scipy.special import logsumexp
 
 from pczoo.answers.chains import N_CHAINS, Party, parties, raw_scores
 from pczoo.answers.fit import Fit
+from pczoo.answers.prediction import Prediction
 from pczoo.arrays import Indices, Mask, Matrix, Vector
-from pczoo.calibration import Prediction
+from pczoo.data.validation import lengths
 from pczoo.inference.heldout.driver import combine
 from pczoo.inference.runtime.threads import thread_map
 from pczoo.inference.runtime.tiles import Dataset
@@ -76,12 +77,14 @@ def _integrate(party: Party, tolerance: float) -> Matrix:
     everyone, pilot = party.everyone, int(_rounded_up(PILOT_STEPS * (TOLERANCE / tolerance) ** 2))
     _settle(party, everyone, pilot)
     chains, effective = _average(party, everyone, pilot)
-    lengths = np.full(len(everyone), pilot)
+    run_lengths = np.full(len(everyone), pilot)
 
     def summary() -> tuple[Matrix, Vector]:
         """The estimates, and how many times too large their variance is."""
         log_prob, error, _ = combine(chains)
-        unseen = 1 / (N_CHAINS * lengths)  # the part of the posterior that no draw may have reached
+        unseen = 1 / (
+            N_CHAINS * run_lengths
+        )  # the part of the posterior that no draw may have reached
         found = np.column_stack([log_prob, np.hypot(error, unseen)])
         return found, (found[:, 1] / (tolerance * np.maximum(1, -found[:, 0]))) ** 2
 
@@ -91,7 +94,7 @@ def _integrate(party: Party, tolerance: float) -> Matrix:
             n_steps = steps[pending].min()
             which = np.flatnonzero(pending & (steps == n_steps))
             _settle(party, which, n_steps)
-            lengths[which] = n_steps
+            run_lengths[which] = n_steps
             excess = run(which, n_steps)
             pending[which] = (excess > ENOUGH) & (n_steps < MOST_STEPS)
             steps[which] = _rounded_up(n_steps * np.minimum(excess, 8))
@@ -123,20 +126,20 @@ def integrated_log_prob(
 
     thread_map(integrate, parties(fit, data, prediction.doc_topic, seed))
     in_units = prediction.log_prob(data.labels)
-    units = in_units - prediction.by_head(Head.reported_log_prob, data.labels)
+    units = in_units - prediction.by_head(Head.encoded_log_prob, data.labels)
     return Integrated(found[:, 0] + units, found[:, 1])
 
 
 def integrated_mean(fit: Fit, data: Dataset, function: Callable[[Any, Matrix], Matrix]) -> Matrix:
     """The posterior mean of a function of the head and its calibrated scores."""
-    rungs, means = fit.rungs(data), {}
+    n_tokens, means = lengths(data.counts), {}
 
     def average(party: Party) -> None:
         _settle(party, party.everyone, MEAN_STEPS)
         shares = party.walk(party.everyone, MEAN_STEPS, every=1).shares
         for row, draws in zip(party.rows, shares, strict=True):
             raw = raw_scores(fit, data, row, draws.reshape(-1, draws.shape[-1]).astype(np.float64))
-            calibration = fit.calibrations[rungs[row]]
+            calibration = fit.calibrations.at(n_tokens[row])
             scores = calibration.apply(raw, data.covariates[[row]])
             means[row] = function(calibration.head_for(fit.head), scores).mean(axis=0)
 

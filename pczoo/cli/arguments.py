@@ -53,7 +53,7 @@ def _add_training(parser: ArgumentParser) -> None:
         **SEVERAL,
     )
     add("--task", choices=TASKS, default="classification")
-    add("--topics", type=int, default=25, metavar="K", help="how many (default: 25)")
+    add("--topics", type=int, metavar="K", help="how many (default: 25, or more for many classes)")
     add("--covariates", metavar="COLUMN", help="for the head to take beside the topics", **SEVERAL)
     add("--labels-as-typed", action="store_true", help="do not merge spellings or read NA as blank")
     add("--group", metavar="COLUMN", help="documents that share this are never split up")

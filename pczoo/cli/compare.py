@@ -2,8 +2,6 @@
 
 from argparse import Namespace
 
-import numpy as np
-
 from pczoo.cli import training
 from pczoo.cli.messages import say, spelled
 from pczoo.cli.outputs import check_output
@@ -30,7 +28,7 @@ def run(options: Namespace) -> None:
     )
     say(f"Training: {train}\nTest: {test}")
     head = training.checked_head(train, options.task, names)
-    if head and np.isnan(head.encode(test.labels, len(test))).all():
+    if head and test.labels is not None and test.labels.isna().all(axis=None):
         raise ValueError("No test document has a label. Split the documents another way.")
     scores, report = options.out / "scores.csv", options.out / "report.html"
     for path in scores, report:

@@ -12,21 +12,21 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from pczoo.answers.prediction import Prediction
 from pczoo.arguments import check_choice, draw_seed
 from pczoo.arrays import Indices, Matrix, Seed
-from pczoo.calibration import Prediction
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike
 from pczoo.data.splitting import tuning_folds
 from pczoo.estimator.predicting import Predicts, head_serves
 from pczoo.estimator.schema import Training
-from pczoo.fitting.calibrating import base_rate
+from pczoo.fitting.heads import base_models
 from pczoo.fitting.memo import Memo
 from pczoo.inference.runtime.threads import thread_map, undisturbed
 from pczoo.inference.runtime.tiles import Dataset, has_label
 from pczoo.models import Head
 from pczoo.models.heads.likelihood import COVARIATE_SCALE
-from pczoo.models.heads.linear import ROUGHLY, Linear, fit_linear
+from pczoo.models.heads.linear import Linear, fit_linear
 from pczoo.models.parts import head_of
 
 VARIANCES = np.logspace(-2, 4, 13)
@@ -105,9 +105,8 @@ class LinearBaseline(Predicts, BaseEstimator):
             weights, self.intercept_, own = Linear.join(thread_map(tune, head.parts()))
         self.coef_ = weights.T
         self.head_, self.seen_ = replace(head, params=own), training.seen
-        self.base_rate_ = memo.get(
-            "base rate", lambda: base_rate(head, data.labels, data.covariates)
-        )
+        folds = tuning_folds(data.labels, training.groups, seed)
+        self.base_rate_ = base_models(head, data.labels, data.covariates, folds)[-1]
         self._keep_schema(training.schema_for(self, head))
         self.fit_time_ = time.monotonic() - began
 
@@ -165,10 +164,10 @@ def _tuned(
     for index, variance in enumerate(VARIANCES if folds else ()):
         loss, scores = 0.0, []
         for fold, (kept, kept_labels, held, held_labels) in enumerate(splits):
-            fit = fit_linear(head, kept, kept_labels, scales(variance), fits[fold], ROUGHLY)
+            fit = fit_linear(head, kept, kept_labels, scales(variance), fits[fold], rough=True)
             fits[fold] = fit
             scores.append(fit.scores(held))
-            loss -= Head.reported_log_prob(head.given(fit.own), scores[-1], held_labels).sum()
+            loss -= head.given(fit.own).encoded_log_prob(scores[-1], held_labels).sum()
         if loss < best_loss:
             best_loss, best_index, best_fit = loss, index, fits[0]
             measured = head.measure(np.vstack(scores), np.vstack([split[3] for split in splits]))

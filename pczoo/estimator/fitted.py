@@ -16,16 +16,17 @@ from sklearn.utils.validation import _check_feature_names_in
 from pczoo.answers.fit import Fit, fit_of
 from pczoo.answers.integrated import integrated_mean
 from pczoo.answers.likelihood import HeldoutScore, heldout_likelihood
+from pczoo.answers.prediction import Prediction
+from pczoo.answers.record import HISTORY_COLUMNS, Record
 from pczoo.answers.sampling import sample_corpus
 from pczoo.arguments import draw_seed
 from pczoo.arrays import Matrix, Objects, Seed, Vector
-from pczoo.calibration import Calibration, Prediction
+from pczoo.calibration import Calibration
 from pczoo.data.covariates import CovariatesLike, encode_covariates
 from pczoo.data.inputs import CountsLike, LabelsLike
 from pczoo.estimator.predicting import Predicts, head_serves
 from pczoo.estimator.saving import Saved, save
 from pczoo.estimator.schema import Schema, Seen
-from pczoo.fitting.record import HISTORY_COLUMNS, Record
 
 
 class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
@@ -256,7 +257,7 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         ]
         if scores := self.record_.held_out:
             lines.append("held out  " + ", ".join(f"{k} {v:.3f}" for k, v in scores.items()))
-        return "\n  ".join(lines)
+        return "\n  ".join([*lines, *(f"note      {note}" for note in self.record_.notes)])
 
     def __sklearn_tags__(self) -> Tags:
         return self._tagged(super().__sklearn_tags__())

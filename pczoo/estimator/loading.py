@@ -7,9 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from pczoo.answers.fit import Fit, Short
+from pczoo.answers.fit import Fit
 from pczoo.answers.program import STANDARD, STOCK, Program
-from pczoo.calibration import Calibration
+from pczoo.answers.record import Averages, Record
+from pczoo.calibration import Calibration, CalibrationTable
 from pczoo.data.covariates import Covariate
 from pczoo.data.inputs import Columns
 from pczoo.estimator import saving
@@ -17,7 +18,6 @@ from pczoo.estimator.model import TopicModel, WeightedTopicModel
 from pczoo.estimator.probing import Probe
 from pczoo.estimator.schema import Schema
 from pczoo.estimator.zoo import ZOO
-from pczoo.fitting.record import Averages, Record
 from pczoo.models import Embedder, Head, Hyper, WordModel
 from pczoo.models.heads.coding import Coding
 from pczoo.models.parts import SOLVERS, embedder_of
@@ -98,14 +98,14 @@ def _build(
     topic_word = content["components"]
     n_topics, n_words = topic_word.shape
     hyper = Hyper(n_topics, n_words, solver=solver, word_model=word_model, **content["hyper"])
-    short = tuple(Short(rung.pop("longest"), Calibration(**rung)) for rung in content["short"])
+    table = content["calibrations"]
     fit = Fit(
         program,
         head,
         hyper,
         content["params"],
-        Calibration(**content["calibration"]),
-        short,
+        CalibrationTable(table["lengths"], [Calibration(**row) for row in table["rows"]]),
+        content["recalibration"] and Calibration(**content["recalibration"]),
         topic_word,
     )
     words = content["vocabulary"]
@@ -126,12 +126,14 @@ def _build(
 def _check_whole(fit: Fit, schema: Schema) -> None:
     topic_word, names, n_outputs = fit.exact_topics, schema.columns.names, fit.head.n_outputs
     assert topic_word is not None
+    table = fit.calibrations
     coef_shape = np.shape(fit.params.get("coef", np.zeros((n_outputs, len(topic_word)))))
     whole = (
         (fit.program.own_scores or coef_shape == (n_outputs, len(topic_word)))
-        and all(np.shape(each.shift) == (n_outputs,) for each in fit.calibrations)
+        and all(np.shape(each.shift) == (n_outputs,) for each in table.rows)
+        and len(table.lengths) == len(table.rows) > 0
         and (names is None or len(names) == topic_word.shape[1])
-        and all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((fit.params, fit.calibrations)))
+        and all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((fit.params, table.rows)))
         and topic_word.min() >= 0
         and np.allclose(topic_word.sum(axis=1), 1)
     )

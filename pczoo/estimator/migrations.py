@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from pczoo.answers.fit import logits_of
 from pczoo.data.tokens import fold
 
-VERSION = 2
+VERSION = 3
 HEADS = {"multiclass": "Categorical", "regression": "Normal"}
 
 
@@ -39,7 +39,7 @@ def _from_format_1(header: dict[str, Any], arrays: Mapping[str, Any]) -> dict[st
     spread, calibrated_spread = (np.ptp(each, axis=1).sum() for each in (coef, calibrated))
     factor = calibrated_spread / spread if spread else 1.0
     noise = {"noise": arrays["noise_scale"] / scale} if len(arrays["noise_scale"]) else {}
-    paper = {"link": "linear", "word_term": "map", "word_model": "multinomial"}
+    paper = {"link": "linear", "word_term": "map", "word_model": "multinomial", "thinning": 0.0}
     given = {"init": arrays["init"]} if "init" in arrays else {}
     n_topics = len(arrays["components"])
     return header | {
@@ -85,6 +85,20 @@ def _from_format_1(header: dict[str, Any], arrays: Mapping[str, Any]) -> dict[st
     }
 
 
+def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 has a calibration for each range of short lengths, which makes a table of steps."""
+    lengths, rows, shortest = [], [], 0.0
+    for row in content["short"]:
+        longest = row.pop("longest")
+        for length in sorted({shortest, longest}):
+            lengths.append(length)
+            rows.append(row)
+        shortest = longest + 1e-9 * (1 + longest)
+    table = {"lengths": [*lengths, shortest], "rows": [*rows, content["calibration"]]}
+    return content | {"version": 3, "calibrations": table, "recalibration": None}
+
+
 def migrate(header: dict[str, Any], arrays: Mapping[str, Any]) -> dict[str, Any]:
     """The content of a file of any released format."""
-    return _from_format_1(header, arrays) if header["version"] == 1 else header
+    content = _from_format_1(header, arrays) if header["version"] == 1 else header
+    return _from_format_2(content) if content["version"] == 2 else content

@@ -28,23 +28,20 @@ from pczoo.estimator.progress import progress
 from pczoo.estimator.schema import Training
 from pczoo.fitting.burstiness import choose_word_model
 from pczoo.fitting.constraint import solve_constrained
-from pczoo.fitting.defaults import default_alpha, default_label_weight, default_topic_prior
-from pczoo.fitting.finish import finish
-from pczoo.fitting.leaks import rein_in
 from pczoo.fitting.memo import Memo
-from pczoo.fitting.problem import Problem
+from pczoo.fitting.problem import Problem, Solution, Warm
 from pczoo.fitting.seeds import seeds_of
-from pczoo.fitting.solution import Solution, Warm
-from pczoo.fitting.solve import solve
+from pczoo.fitting.solve import record_of, solve
 from pczoo.inference.objective import Objective
 from pczoo.inference.runtime.devices import Devices
 from pczoo.inference.runtime.threads import undisturbed
+from pczoo.inference.runtime.tiles import has_label
 from pczoo.models import Embedder, Head, Hyper, WordModel, power_slda, slda
 from pczoo.models.heads.likelihood import LINKS
 from pczoo.models.parts import WORD_MODELS, embedder_of, head_of
 from pczoo.models.word_terms import WORD_TERMS
+from pczoo.recipe import Recipe
 
-DEFAULT_TOPICS = 25
 STARTS = {"auto": ("lda", "contrast"), "lda": ("lda",), "contrast": ("contrast",), "gibbs": ()}
 
 
@@ -68,6 +65,8 @@ class TopicModel(FittedTopics):
     """Whether the scores are trained as a margin, and need calibrating."""
     supervised: ClassVar[bool] = True
     """Whether the objective has a label term."""
+    recipe: ClassVar[Recipe] = Recipe()
+    """The numbers that steer a fit. They are internal, and benchmarks vary them."""
 
     n_topics: int | None = None
     alpha: ArrayLike | str | None = None
@@ -80,6 +79,7 @@ class TopicModel(FittedTopics):
     init: Any = "auto"
     seed_words: Mapping[str, Sequence[str]] | None = None
     solver: str | Embedder = "newton"
+    thinning: float = 0.3
     early_stopping: bool = True
     max_epochs: int = 200
     max_time: float | None = None
@@ -116,6 +116,8 @@ class TopicModel(FittedTopics):
         self._check_settings()
         training = Training.of(X, y, covariates, groups, head_of(self.task, self.head))
         self._fit(training, Memo())
+        for note in self.record_.notes:
+            warnings.warn(note, stacklevel=2)
         return self
 
     def _fit(self, training: Training, memo: Memo, warm: Warm | None = None) -> Solution:
@@ -130,16 +132,11 @@ class TopicModel(FittedTopics):
                 problem = replace(problem, tick=tick)
                 solution = self._solve(problem, suspect)
                 taught = problem.hyper.label_weight > 0 and self.supervised
-                fit, record = finish(
-                    problem,
-                    solution,
-                    began,
-                    list(self.seed_words or ()),
-                    saw_labels=taught or suspect,
-                )
+                names = list(self.seed_words or ())
+                record = record_of(problem, solution, began, names, saw_labels=taught or suspect)
 
         # Nothing is set before here, so a fit that fails leaves an earlier one whole.
-        self._keep(fit, record, training.schema_for(self, problem.head), training.seen)
+        self._keep(solution.fit, record, training.schema_for(self, problem.head), training.seen)
         if not self.converged_ and self.max_epochs:
             warnings.warn(
                 f"{type(self).__name__} was still improving when it reached max_epochs or "
@@ -166,6 +163,9 @@ class TopicModel(FittedTopics):
         check_choice("word_term", self.word_term, WORD_TERMS)
         if not isinstance(self.word_model, WordModel):
             check_choice("word_model (unless it is a WordModel)", self.word_model, WORD_MODELS)
+        check_number("thinning", self.thinning)
+        if self.thinning >= 1:
+            raise ValueError(f"thinning must be a chance below 1, but is {self.thinning!r}.")
         check_number("max_epochs", self.max_epochs, whole=True)
         if self.max_time is not None:
             check_number("max_time", self.max_time, strict=True)
@@ -201,11 +201,15 @@ class TopicModel(FittedTopics):
             given = outside_topics(
                 self.init, self.n_topics, data.counts, training.schema.columns.names
             )
-        n_topics = len(given) if given is not None else int(self.n_topics or DEFAULT_TOPICS)
+        n_topics = (
+            len(given)
+            if given is not None
+            else int(self.n_topics or self.recipe.n_topics(training.schema.head.n_outputs))
+        )
         limits.check_problem(n_docs, n_words, n_topics)
         mean_tokens = float(data.counts.sum(dtype=np.float64)) / n_docs
         unset = self.alpha is None or _is_auto(self.alpha)
-        alpha = as_alpha(default_alpha(mean_tokens) if unset else self.alpha, n_topics)
+        alpha = as_alpha(self.recipe.alpha(mean_tokens) if unset else self.alpha, n_topics)
         is_vector = _is_auto(self.alpha) or np.asarray(self.alpha).ndim > 0
         hyper = Hyper(
             n_topics,
@@ -217,7 +221,13 @@ class TopicModel(FittedTopics):
         if self.seed_words is not None:
             if given is not None or self.init == "gibbs":
                 raise ValueError("seed_words steers new topics, so it does not go with this init.")
-            seeds = seeds_of(self.seed_words, training.schema.columns.names, data.counts, n_topics)
+            seeds = seeds_of(
+                self.seed_words,
+                training.schema.columns.names,
+                data.counts,
+                n_topics,
+                self.recipe.seed_weight,
+            )
             hyper = replace(hyper, seeds=seeds)
         if isinstance(self.word_model, WordModel):
             hyper = replace(hyper, word_model=self.word_model)
@@ -233,13 +243,13 @@ class TopicModel(FittedTopics):
             learns_alpha=_is_auto(self.alpha),
             starts=STARTS[self.init] if given is None else ("given",),
             given_topics=given,
-            warm=None,
+            recipe=self.recipe,
+            thinning=float(self.thinning),
             early_stopping=bool(self.early_stopping),
             max_epochs=int(self.max_epochs),
             seed=draw_seed(self.random_state),
             devices=Devices(jax.device_count() if self.n_devices == -1 else self.n_devices),
             deadline=deadline,
-            tick=lambda stage: None,
             memo=memo,
         )
 
@@ -255,7 +265,7 @@ class TopicModel(FittedTopics):
             hyper = replace(hyper, word_model=word_model)
         prior = self.topic_prior
         if _is_auto(prior):
-            prior = default_topic_prior(tokens * data.n_docs, hyper.n_topics * hyper.n_words)
+            prior = self.recipe.topic_prior
         hyper = replace(
             hyper, topic_prior=float(prior), label_weight=self._weight(tokens, data.labels)
         )
@@ -263,8 +273,8 @@ class TopicModel(FittedTopics):
         if problem.starts:
             return problem
         alpha, seed = float(np.mean(hyper.alpha)), problem.seed
-        gibbs = problem.shared(
-            ("gibbs",),
+        gibbs = memo.get(
+            ("gibbs", hyper.n_topics, seed),
             lambda: gibbs_topics(data.counts, hyper.n_topics, alpha=alpha, random_state=seed),
         )
         return replace(problem, starts=("given",), given_topics=gibbs)
@@ -284,13 +294,13 @@ class TopicModel(FittedTopics):
         return 1.0
 
     def _solve(self, problem: Problem, suspect: bool) -> Solution:
-        solution = solve(problem if self.supervised else problem.with_weight(0))
+        solution = solve(problem if self.supervised else problem.with_weight(0), suspect)
         if not self.supervised:  # train mode weighs its label once
             solution = replace(
                 solution,
                 fit=replace(solution.fit, hyper=replace(solution.fit.hyper, label_weight=1.0)),
             )
-        return rein_in(problem, solution) if suspect else solution
+        return solution
 
     def __sklearn_clone__(self) -> Self:
         twin: Self = super().__sklearn_clone__()
@@ -326,7 +336,7 @@ class WeightedTopicModel(TopicModel):
 
     def _weight(self, mean_tokens: float, labels: Matrix) -> float:
         if _is_auto(self.label_weight):
-            return default_label_weight(mean_tokens, labels)
+            return self.recipe.label_weight(mean_tokens, has_label(labels).mean())
         return float(self.label_weight)
 
     def _solve(self, problem: Problem, suspect: bool) -> Solution:

@@ -5,12 +5,12 @@ from textwrap import dedent
 
 SHARED = """
     n_topics : int, optional
-        K. By default 25, or as many as `init` has.
+        K. By default as many as `init` has, or else 25, or more for 8 or more classes or labels.
     alpha : float, (topics,) or "auto", optional
         The concentration of the Dirichlet prior on each document's shares. By default from 0.1 to
         0.25, by the length of the documents. "auto" learns one for each topic, from the words.
     topic_prior : float or "auto"
-        That of the prior on each topic. By default from 0.1 to 0.3, by the size of the corpus.
+        That of the prior on each topic. By default 0.1.
     task : {"classification", "regression", "ordinal", "count", "survival"}
         What `y` holds. Classes may be binary, multiclass, or a matrix of binary labels.
     head : pczoo.models.Head, optional
@@ -29,6 +29,9 @@ SHARED = """
         Words for some topics to grow around, by the topic's name. Those topics come first.
     solver : {"newton", "unrolled"} or pczoo.models.Embedder
         What finds the embeddings. "unrolled" is the method of Hughes et al., and is slower.
+    thinning : float
+        The chance that a training step drops each token, which guards against overfitting. It
+        applies, under early stopping, to the models that train in predict mode on a label.
     early_stopping : bool
         Choose the start, the number of epochs and the scale of the scores on held-out documents,
         then train on all. If False, train until the training objective levels off.

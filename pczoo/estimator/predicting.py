@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from pczoo.answers.prediction import Prediction
 from pczoo.arrays import Matrix, Objects
-from pczoo.calibration import Prediction
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike, LabelsLike, labels_of
 from pczoo.estimator.schema import Schema

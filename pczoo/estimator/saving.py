@@ -12,12 +12,12 @@ import numpy as np
 
 import pczoo
 from pczoo.answers.fit import Fit
+from pczoo.answers.record import Record
 from pczoo.data.files import replacing
 from pczoo.data.outside import topics_of
 from pczoo.estimator.migrations import VERSION, migrate
 from pczoo.estimator.probing import probe_variant
 from pczoo.estimator.schema import Schema
-from pczoo.fitting.record import Record
 from pczoo.models import Head
 from pczoo.models.parts import SOLVERS
 
@@ -119,8 +119,11 @@ def _content(saved: Saved) -> dict[str, Any]:
         "word_model": {"class": type(hyper.word_model).__name__, "fields": vars(hyper.word_model)},
         "components": fit.topic_word,
         "params": fit.params,
-        "calibration": fit.calibration._asdict(),
-        "short": [{"longest": rung.longest, **rung.calibration._asdict()} for rung in fit.short],
+        "calibrations": {
+            "lengths": list(fit.calibrations.lengths),
+            "rows": [row._asdict() for row in fit.calibrations.rows],
+        },
+        "recalibration": fit.recalibration and fit.recalibration._asdict(),
         "vocabulary": None if columns.names is None else columns.names.tolist(),
         "descriptions": dict(columns.descriptions),
         "reader_settings": reader,

@@ -78,6 +78,7 @@ PAPER: dict[str, Any] = {
     "word_term": "map",
     "word_model": "multinomial",
     "alpha": 0.1,
+    "thinning": 0.0,
 }
 """The settings that give any of the six the equations of Hughes et al.: ``PCSLDA(**PAPER)``."""
 

@@ -154,9 +154,9 @@ def _sample(
 
 def _label_log_prob(fit: Fit, data: Dataset, shares: Matrix) -> Matrix:
     """log p(y | π), for shares of shape (…, document, topic)."""
-    found, rungs = np.empty(shares.shape[:-1]), fit.rungs(data)
+    found, n_tokens = np.empty(shares.shape[:-1]), lengths(data.counts)
     for row in range(data.n_docs):
-        calibration, draws = fit.calibrations[rungs[row]], shares[..., row, :]
+        calibration, draws = fit.calibrations.at(n_tokens[row]), shares[..., row, :]
         raw = raw_scores(fit, data, row, draws.reshape(-1, draws.shape[-1]))
         scores = calibration.apply(raw, data.covariates[[row]])
         labels = data.labels[[row] * len(raw)]

@@ -19,9 +19,10 @@ from pczoo.evaluate.scoring import Scorecard
 from pczoo.inference.runtime.tiles import has_label
 from pczoo.models import Head
 
-LOSSES = ["word_nll", "label_nll", "label_nll_integrated"]
+LOSSES = ["word_nll", "label_nll", "label_nll_recalibrated", "label_nll_integrated"]
 COLUMNS = [
     *("word_nll", "word_nll_mcse", "perplexity", "word_method", "label_nll"),
+    "label_nll_recalibrated",
     *("label_nll_integrated", "label_nll_integrated_mcse", "label_nll_train_mode"),
     *("auc", "average_precision", "brier", "accuracy", "f1", "r2", "rmse", "concordance"),
     "fit_seconds",
@@ -34,7 +35,8 @@ PARTS = {
 }
 MEANINGS = {
     "label_nll": "nats a label, from the words alone, at the MAP of the shares",
-    "label_nll_integrated": "the same, with the shares integrated out",
+    "label_nll_recalibrated": "the same, once held-out training documents have set its confidence",
+    "label_nll_integrated": "label_nll, with the shares integrated out",
 }
 
 

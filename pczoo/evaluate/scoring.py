@@ -9,8 +9,8 @@ import numpy as np
 from pczoo.answers.fit import Fit
 from pczoo.answers.integrated import TOLERANCE, integrated_log_prob
 from pczoo.answers.likelihood import HeldoutScore, heldout_likelihood
+from pczoo.answers.prediction import Prediction
 from pczoo.arrays import Matrix, Vector
-from pczoo.calibration import Prediction
 from pczoo.data.inputs import CountsLike
 from pczoo.estimator.model import TopicModel
 from pczoo.inference.runtime.tiles import Dataset, has_label
@@ -100,6 +100,20 @@ def score_prediction(card: Scorecard, prediction: Prediction, labels: Matrix) ->
     """The label scores of a model that has one of pczoo's heads."""
     forecast = prediction.by_head(lambda head, *rows: head.forecast(*rows), labels)
     score_forecast(card, prediction.heads[-1], labels, forecast)
+
+
+def score_recalibrated(card: Scorecard, fit: Fit, data: Dataset, own: Prediction) -> None:
+    """The loss under the calibration of the fit's held-out documents, which most models use.
+
+    What it takes off `label_nll` was false confidence. What is left is a lack of information.
+    """
+    if fit.recalibration is not None:
+        honest = fit.recalibrated(fit.calibrations.with_last(fit.recalibration))
+        own = honest.calibrated(own.doc_topic, own.raw_scores, data)
+    elif fit.program.train_mode and not fit.program.margin and fit.calibration.factor == 1:
+        return  # it predicts as it was trained, and nothing was held out
+    loss = metrics.ratio(-own.log_prob(data.labels), fit.head.count(data.labels))
+    card.record("label_nll_recalibrated", loss)
 
 
 def score_train_mode(card: Scorecard, fit: Fit, data: Dataset, blind: Prediction) -> None:

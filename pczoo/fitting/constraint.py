@@ -8,18 +8,12 @@ from scipy.optimize import brentq
 
 from pczoo.answers.fit import Fit
 from pczoo.arrays import Matrix
-from pczoo.fitting.calibrating import measured, trained_log_prob
-from pczoo.fitting.problem import Problem
-from pczoo.fitting.solution import Solution
+from pczoo.fitting.heads import bases_of
+from pczoo.fitting.problem import Problem, Solution
 from pczoo.fitting.solve import solve
 
-JUST_MET = 0.85
-"""A loss between this part of ε and ε itself ends the search."""
-STRIDE = 8.0
-MAX_STRIDES = 4
-NARROWEST_BRACKET = 1.1
-RELAXED = 0.99
-"""The part of ε that a relaxed solution's loss is brought to."""
+LARGEST_CHANGE = 10_000
+"""The search gives up when λ is this many times larger or smaller than where it began."""
 
 
 class Trial(NamedTuple):
@@ -32,14 +26,14 @@ class Trial(NamedTuple):
 
 def _loss(problem: Problem, fit: Fit, scores: Matrix) -> float:
     """The loss that the objective weighs, for an average label."""
-    head = problem.head
-    labels = problem.data.labels[problem.labelled]
-    covariates = problem.data.covariates[problem.labelled]
+    data = problem.data.take(np.flatnonzero(problem.labelled))
     if problem.program.margin:
-        total = head.given(fit.params).hinge_of_scores(scores, labels).sum()
+        losses = fit.head.given(fit.params).hinge_of_scores(scores, data.labels)
     else:
-        total = -trained_log_prob(head, fit.calibration, scores, labels, covariates).sum()
-    return float(total / head.count(labels).sum())
+        losses = -fit.calibrated(np.empty(0), scores, data).by_head(
+            lambda head, *rows: head.given(head.params).encoded_log_prob(*rows), data.labels
+        )
+    return float(losses.sum() / fit.head.count(data.labels).sum())
 
 
 def _trial(problem: Problem, weight: float) -> Trial:
@@ -52,20 +46,20 @@ def _trial(problem: Problem, weight: float) -> Trial:
 
 def _search(problem: Problem, bound: float) -> list[Trial]:
     """Bracket ε in log λ and bisect, until the last trial just meets it or the search gives out."""
-    first = problem.hyper.label_weight
+    first, stride = problem.hyper.label_weight, problem.recipe.stride
     weight, too_light, heavy_enough = first, 0.0, np.inf
     trials: list[Trial] = []
-    while abs(np.log(weight / first)) < (MAX_STRIDES + 0.5) * np.log(STRIDE):
+    while abs(np.log(weight / first)) < np.log(LARGEST_CHANGE):
         trials.append(_trial(problem, weight))
         loss = trials[-1].loss
         too_light, heavy_enough = (weight, heavy_enough) if loss > bound else (too_light, weight)
-        narrow = heavy_enough < NARROWEST_BRACKET * too_light
-        if JUST_MET * bound <= loss <= bound or narrow or problem.out_of_time:
+        narrow = too_light > problem.recipe.just_met**0.25 * heavy_enough  # then the loss jumps
+        if problem.recipe.just_met * bound <= loss <= bound or narrow or problem.out_of_time:
             break
         if np.isinf(heavy_enough):
-            weight *= STRIDE
+            weight *= stride
         else:
-            weight = np.sqrt(too_light * heavy_enough) if too_light else weight / STRIDE
+            weight = np.sqrt(too_light * heavy_enough) if too_light else weight / stride
     return trials
 
 
@@ -75,19 +69,21 @@ def _relax(problem: Problem, trial: Trial, bound: float) -> Solution:
     The loss can jump past ε as λ grows: a topic is either found or not. The topics beyond the jump
     then meet the constraint with slack, which the prior on η takes up.
     """
-    fit = trial.solution.fit
+    fit, base = trial.solution.fit, bases_of(problem)[-1]
+    labels, covariates = (part[problem.labelled] for part in problem.data[1:3])
 
-    def shrunk(kept: float) -> Fit:
-        return fit.recalibrated(fit.calibration.towards(problem.base, kept))
+    def shrunk(part: float) -> Fit:
+        row = fit.calibration.towards(base, part)
+        measured = fit.head.measure(row.apply(trial.scores, covariates), labels)
+        row = row._replace(head_params=row.head_params | measured)
+        return fit.recalibrated(fit.calibrations.with_last(row))
 
-    def excess(kept: float) -> float:
-        return _loss(problem, shrunk(kept), trial.scores) - RELAXED * bound
+    def excess(part: float) -> float:  # it aims just under the bound, to be safe from rounding
+        return _loss(problem, shrunk(part), trial.scores) - 0.99 * bound
 
-    if excess(0) <= 0 or excess(1) >= 0:
+    if excess(1) <= 0 or excess(0) >= 0:
         return trial.solution
-    relaxed, known = shrunk(brentq(excess, 0, 1)).calibration, problem.labelled
-    documents = trial.scores, problem.data.labels[known], problem.data.covariates[known]
-    return replace(trial.solution, fit=fit.recalibrated(measured(fit.head, relaxed, *documents)))
+    return replace(trial.solution, fit=shrunk(brentq(excess, 0, 1)))
 
 
 def solve_constrained(problem: Problem, bound: float) -> Solution:
@@ -104,7 +100,7 @@ def solve_constrained(problem: Problem, bound: float) -> Solution:
         searches = [replace(problem, starts=(name,), early_stopping=False) for name in names]
     for search in searches:
         trials += _search(search, bound)
-        if JUST_MET * bound <= trials[-1].loss <= bound:
+        if problem.recipe.just_met * bound <= trials[-1].loss <= bound:
             return trials[-1].solution
         if min(trial.loss for trial in trials) > bound or problem.out_of_time:
             break

@@ -1,11 +1,13 @@
-"""Work that fits to the same documents can share, such as their starts and batches."""
+"""Work that fits to the same documents can share, such as their starts and minibatches."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
+from functools import wraps
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Memo:
@@ -28,3 +30,15 @@ class Memo:
                 self._results[key] = work()
         result: Result = self._results[key]
         return result
+
+
+def shared(function: Function) -> Function:
+    """Remember a function of a problem that depends neither on its objective, its link nor λ."""
+
+    @wraps(function)
+    def remembered(problem: Any, *arguments: Hashable) -> Any:
+        setting = problem.head.n_outputs, problem.hyper.n_topics, problem.seed, problem.recipe
+        key = function, setting, arguments
+        return problem.memo.get(key, lambda: function(problem, *arguments))
+
+    return cast(Function, remembered)

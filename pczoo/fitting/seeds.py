@@ -12,17 +12,13 @@ from pczoo.data.tokens import fold
 from pczoo.inference.shapes import normalise
 from pczoo.models.shared import Seeds
 
-SEED_WEIGHT = 0.5
-"""A seed's pseudo-count is this part of the word's count in the corpus."""
-SEED_MASS = 0.5
-"""At the start the seeds have this much of their topic, and their neighbours the rest."""
-
 
 def seeds_of(
     seed_words: Mapping[str, Iterable[str]],
     vocabulary: Objects | None,
     counts: csr_array,
     n_topics: int,
+    weight: float,
 ) -> Seeds:
     """Check `seed_words`, and find their columns."""
     if not isinstance(seed_words, Mapping) or not all(isinstance(name, str) for name in seed_words):
@@ -45,7 +41,7 @@ def seeds_of(
         words += list(columns)
         topics += [topic] * len(columns)
     totals = np.minimum(counts[:, words].sum(axis=0), 10 * (counts[:, words] > 0).sum(axis=0))
-    return Seeds(np.array(words), np.array(topics), 1 + SEED_WEIGHT * totals)
+    return Seeds(np.array(words), np.array(topics), 1 + weight * totals)
 
 
 def n_seeded(seeds: Seeds | None) -> int:
@@ -54,9 +50,9 @@ def n_seeded(seeds: Seeds | None) -> int:
 
 
 def seeded_topics(seeds: Seeds, counts: csr_array) -> Matrix:
-    """Each topic's seeds, and the words of the documents that hold them."""
+    """Half of each topic is its seeds, and half the words of the documents that hold them."""
     own = np.zeros((n_seeded(seeds), counts.shape[1]))
     own[seeds.topics, seeds.words] = seeds.counts
     holding = (counts @ (own > 0).T.astype(float)) / np.maximum(counts.sum(axis=1), 1)[:, None]
     neighbours = normalise((counts.T @ holding).T + 1e-3 / counts.shape[1])
-    return np.asarray(SEED_MASS * normalise(own) + (1 - SEED_MASS) * neighbours)
+    return np.asarray((normalise(own) + neighbours) / 2)

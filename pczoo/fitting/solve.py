@@ -1,147 +1,40 @@
-"""Fit a model at one label weight: its topics, then whatever its label head still needs."""
+"""Fit a model at one label weight: its topics, then its head, then its calibration."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
 
 from pczoo.answers.fit import Fit, logits_of
-from pczoo.arrays import Indices, Matrix
-from pczoo.calibration import Calibration
-from pczoo.data.splitting import Fold, tuning_folds
-from pczoo.fitting.calibrating import (
-    FAINTEST,
-    SHARPEST,
-    best_shift,
-    calibrate,
-    credible,
-    measured,
-    trained_log_prob,
-)
-from pczoo.fitting.problem import Problem
-from pczoo.fitting.selection import train
-from pczoo.fitting.solution import HeldOut, Solution
+from pczoo.answers.record import Averages, Record
+from pczoo.arrays import Matrix
+from pczoo.fitting.heads import with_head
+from pczoo.fitting.leaks import stand_ins
+from pczoo.fitting.problem import Problem, Solution
+from pczoo.fitting.race import train
+from pczoo.fitting.runs import fit_at, idle_start, start_run
 from pczoo.fitting.starts import starting_topics
-from pczoo.inference.runtime.tiles import Dataset
-from pczoo.models.heads.likelihood import COEF_SCALE
-from pczoo.models.heads.linear import ROUGHLY, fit_head, head_path
-
-PRIOR_SCALES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
-"""Of η, to try for a head on frozen topics."""
-MARGIN_FACTORS = FAINTEST, 3 * SHARPEST
-"""A margin has no natural scale."""
-HEAD_SAMPLE, LEVEL_SAMPLE = 20_000, 1_000
-
-
-def _labelled(problem: Problem) -> Indices:
-    """Work that cannot be interrupted takes a sample, if there is a deadline."""
-    rows = np.flatnonzero(problem.labelled)
-    return rows if np.isinf(problem.deadline) else problem.sample(rows)
-
-
-def _with_head(problem: Problem, solution: Solution) -> Solution:
-    """Fit the head to frozen shares, with the scale of its prior chosen on held-out documents."""
-    head, rows, words = problem.head, _labelled(problem), solution.fit
-    data = problem.data.take(rows)
-    doc_topic = words.answer(data._replace(labels=data.labels[:, : words.head.n_columns])).doc_topic
-    folds = tuning_folds(data.labels, problem.groups[rows], problem.seed)
-    held = np.concatenate([np.zeros(0, int), *(fold.held for fold in folds)])
-
-    def subset(part: Indices) -> Dataset:
-        return data._replace(labels=data.labels[part], covariates=data.covariates[part])
-
-    def trials(fold: Fold) -> list[tuple[float, Matrix]]:
-        """The held-out log likelihood and scores, at each scale."""
-        kept, found = fold.kept[:: -(-len(fold.kept) // HEAD_SAMPLE)], []
-        _, labels, covariates = subset(fold.held)
-        for params in head_path(head, doc_topic[kept], subset(kept), PRIOR_SCALES, ROUGHLY):
-            fit = problem.fit(params, words.hyper.alpha)
-            scores = fit.head_scores(doc_topic[fold.held], covariates)
-            log_prob = trained_log_prob(head, fit.calibration, scores, labels, covariates)
-            found.append((log_prob.sum(), scores))
-        return found
-
-    scale, tested = COEF_SCALE, None
-    if by_fold := list(map(trials, folds)):
-        best = np.sum([[total for total, _ in found] for found in by_fold], axis=0).argmax()
-        scale = PRIOR_SCALES[best]
-        tested = HeldOut(rows[held], np.vstack([found[best][1] for found in by_fold]))
-    fit = problem.fit(words.params | fit_head(head, doc_topic, data, scale), words.hyper.alpha)
-    return replace(solution, fit=replace(fit, exact_topics=words.exact_topics), held_out=tested)
-
-
-def _held_out(problem: Problem, solution: Solution) -> HeldOut | None:
-    """What each fold's model predicts for the documents that it held out."""
-    if solution.held_out is not None or not problem.folds or not solution.fold_fits:
-        return solution.held_out
-    rows = [problem.sample(held[problem.labelled[held]]) for _, held in problem.folds]
-    pairs = zip(solution.fold_fits, rows, strict=True)
-    scores = [fit.answer(problem.data.take(held)).scores for fit, held in pairs if len(held)]
-    return HeldOut(np.concatenate(rows), np.vstack(scores))
-
-
-def _carried_over(problem: Problem, solution: Solution, calibration: Calibration) -> Calibration:
-    """Move a calibration of the folds' models to the final one, whose scores have another level.
-
-    Each model's level is found on the same documents, which both were trained on.
-    """
-    drifts = []
-    for fold_fit, (kept, _) in zip(solution.fold_fits, problem.folds, strict=True):
-        rows = problem.sample(kept[problem.labelled[kept]], LEVEL_SAMPLE // len(problem.folds))
-        data = problem.data.take(rows)
-        final, fold = (
-            best_shift(problem.head, calibration, fit.answer(data).scores, data)
-            for fit in (solution.fit, fold_fit)
-        )
-        drifts.append(final - fold)
-    return calibration._replace(shift=calibration.shift + np.mean(drifts, axis=0))
-
-
-def _calibrated(problem: Problem, solution: Solution, *, blind: bool) -> Solution:
-    """Turn a margin into probabilities, and measure the noise, on held-out documents if any."""
-    fit, held_out = solution.fit, _held_out(problem, solution)
-    if held_out is None:
-        rows = _labelled(problem)
-        scores = fit.answer(problem.data.take(rows)).scores
-    else:
-        rows, scores = held_out
-    documents = scores, problem.data.labels[rows], problem.data.covariates[rows]
-    calibration = fit.calibration
-    if problem.program.margin and not blind:
-        calibration = calibrate(
-            fit.head,
-            *documents,
-            problem.base,
-            factors=MARGIN_FACTORS,
-            shift_scale=COEF_SCALE,
-            centred=True,
-        )
-    # Scores that were trained with the label in view stay as they are: their faults are the point.
-    as_trained = problem.program.train_mode and not (problem.program.margin or blind)
-    if held_out is not None and not as_trained:
-        groups, crossed = problem.groups[rows], len(problem.tuning_folds) > 1
-        calibration = credible(
-            fit.head, calibration, problem.base, groups, *documents, crossed=crossed
-        )
-    calibration = measured(fit.head, calibration, *documents)
-    if problem.folds and solution.fold_fits and not as_trained:
-        calibration = _carried_over(problem, solution, calibration)
-    return replace(solution, fit=fit.recalibrated(calibration), held_out=held_out)
+from pczoo.fitting.validation import calibrated
 
 
 def _frozen(problem: Problem, topic_word: Matrix) -> Fit:
     """The model with exactly these topics, and every other param where the objective starts it."""
-    alpha = starting_topics(problem, "given").alpha if problem.learns_alpha else problem.hyper.alpha
-    start = problem.idle_start()
-    params = start.params if problem.program.standard else problem.run(start).params
-    fit = problem.fit(params | {"topic_logits": logits_of(topic_word)}, alpha)
+    start = idle_start(problem)
+    alpha = starting_topics(problem, "given", None).alpha if problem.learns_alpha else start.alpha
+    params = start.params if problem.program.standard else start_run(problem, start).params
+    fit = fit_at(problem, params | {"topic_logits": logits_of(topic_word)}, alpha)
     return replace(fit, exact_topics=topic_word)
 
 
-def solve(problem: Problem) -> Solution:
-    """Train the topics. If they saw no label, fit the head to them. Then calibrate."""
+def solve(problem: Problem, suspect: bool = False) -> Solution:
+    """Train the topics. If they saw no label, fit the head to them. Then calibrate.
+
+    Given topics are `suspect` if they may have been trained on these labels.
+    """
+    program = problem.program
     frozen = problem.given_topics is not None and problem.max_epochs == 0
     # Scores of the objective's own making cannot be fitted apart from it.
-    blind = (frozen or problem.hyper.label_weight == 0) and not problem.program.own_scores
+    blind = (frozen or problem.hyper.label_weight == 0) and not program.own_scores
     trained = problem.without_labels() if blind else problem
     if frozen and problem.given_topics is not None:
         solution = Solution(_frozen(trained, problem.given_topics), "given")
@@ -150,5 +43,36 @@ def solve(problem: Problem) -> Solution:
     if not problem.head.n_outputs:
         return solution
     if blind:
-        solution = replace(_with_head(problem, solution), fold_fits=())
-    return _calibrated(problem, solution, blind=blind)
+        solution = with_head(problem, solution)
+    # Scores that were trained with the label in view stay as they are: their faults are the point.
+    as_trained = program.train_mode and not (program.margin or blind)
+    if suspect and (honest := stand_ins(problem)):
+        solution = calibrated(problem, replace(solution, fold_fits=honest), as_trained=as_trained)
+        return replace(solution, held_out={})  # those are the scores of another model
+    return calibrated(problem, solution, as_trained=as_trained)
+
+
+def record_of(
+    problem: Problem, solution: Solution, began: float, names: list[str], *, saw_labels: bool
+) -> Record:
+    """The story of a fit, with averages over a random sample of its documents."""
+    fit, n_topics = solution.fit, problem.hyper.n_topics
+    rows = np.random.default_rng(problem.seed).permutation(problem.data.n_docs)
+    data = problem.data.take(np.sort(rows[: problem.recipe.sample_size]))
+    doc_topic, raw, _ = fit.answer(data)
+    return Record(
+        start=solution.start,
+        n_epochs=solution.n_epochs,
+        converged=solution.converged,
+        history=solution.history,
+        fit_time=time.monotonic() - began,
+        word_counts=np.asarray(problem.data.counts.sum(axis=0), np.float64),
+        averages=Averages.of(fit, fit.calibrated(doc_topic, raw, data)),
+        planted=np.isin(np.arange(n_topics), np.flatnonzero(solution.planted)),
+        saw_labels=saw_labels,
+        names=(*names, *[""] * (n_topics - len(names))),
+        held_out=solution.held_out,
+        labels=fit.head.describe(problem.data.labels) if fit.head.n_outputs else [],
+        n_docs=problem.data.n_docs,
+        notes=solution.notes,
+    )

@@ -30,7 +30,7 @@ def _by_topic(model: TopicModel, data: Dataset, names: Any, n_words: int) -> pd.
     if fit.program.own_scores:
         raise ValueError("This variant's scores are no sum over topics. Use by='word'.")
     shares = fit.predict(data).doc_topic[0]
-    coef = fit.calibrations[fit.rungs(data)[0]].factor * fit.head.contrasts(
+    coef = fit.calibrations.at(counts.sum()).factor * fit.head.contrasts(
         fit.params["coef"], averages.prevalence
     )
     usual = 0.0 if fit.head.link == "linear" else averages.features  # a linear head's η is centred
@@ -56,7 +56,7 @@ def _by_word(model: TopicModel, data: Dataset, names: Any) -> pd.DataFrame:
     )
     same = np.zeros(len(values), np.intp)
     raw = fit.predict(Dataset(copies, data.labels[same], data.covariates[same])).raw_scores
-    change = fit.calibrations[fit.rungs(data)[0]].factor * (raw[0] - raw[1:])
+    change = fit.calibrations.at(counts.sum()).factor * (raw[0] - raw[1:])
     columns = {"count": counts.data[entries]} | _columns(model, fit.head.centred(change.T))
     return pd.DataFrame(columns, pd.Index(names[counts.indices[entries]], name="word"))
 

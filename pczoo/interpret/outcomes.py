@@ -12,7 +12,7 @@ from pczoo.data.groups import total_by_group
 from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, groups_of, labels_of
 from pczoo.estimator.model import TopicModel
 from pczoo.estimator.schema import covariates_of
-from pczoo.fitting.calibrating import base_rate
+from pczoo.fitting.heads import base_models
 from pczoo.interpret.honest import honest_shares
 from pczoo.interpret.naming import marked
 
@@ -40,7 +40,7 @@ def _adjusted(model: TopicModel, labels: Matrix, covariates: CovariatesLike) -> 
     """The outcomes, less the part that the covariates predict."""
     head, n_docs = model.fit_.head, len(labels)
     coded = encode_covariates(learn_covariates(covariates, n_docs), covariates, n_docs)
-    base, outcomes = base_rate(head, labels, coded), head.outcomes(labels)
+    (base,), outcomes = base_models(head, labels, coded, []), head.outcomes(labels)
     expected = base.head_for(head).mean(base.apply(np.zeros((n_docs, head.n_outputs)), coded))
     return outcomes - expected + np.average(expected, axis=0, weights=np.isfinite(outcomes))
 

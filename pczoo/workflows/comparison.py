@@ -116,10 +116,13 @@ def compare(
     y, seed = labels_of(X, y), draw_seed(settings.get("random_state", 0))
     _check_vocabularies(models)
     own = {name: m for name, m in models.items() if isinstance(m, TopicModel | LinearBaseline)}
+    n_docs = as_counts(matrix_of(X)).shape[0]
+    head = None if y is None else _common_head(models, y, n_docs)
+    if head is not None:
+        y = _without_unknown(head, y, n_docs)
     datasets = {name: _dataset(model, X, y, covariates) for name, model in own.items()}
     counts = next(iter(datasets.values())).counts if own else as_counts(matrix_of(X))
     found_groups = groups_of(X, counts, groups)
-    head = None if y is None else _common_head(models, y, counts.shape[0])
     labels = None if head is None else head.encode(y, counts.shape[0])
     if labels is None or not has_label(labels).any():
         head, labels = None, None
@@ -145,6 +148,8 @@ def compare(
                 scoring.score_forecast(
                     card, head, labels, head.forecast_of(model, matrix_of(X), labels)
                 )
+            if "label_nll" in card.metrics:
+                card.record("label_nll_recalibrated", card.metrics["label_nll"])
             if integrated and "label_nll" in card.metrics:  # it has no shares to integrate out
                 card.record("label_nll_integrated", card.metrics["label_nll"])
                 card.documents["label_log_prob_integrated"] = card.documents["label_log_prob"]
@@ -176,6 +181,18 @@ def compare(
     )
 
 
+def _without_unknown(head: Head, y: LabelsLike, n_docs: int) -> LabelsLike:
+    y, unknown = head.without_unknown(y, n_docs)
+    if len(unknown):
+        warnings.warn(
+            f"{len(unknown):,} test documents have a class that training lacked: "
+            f"{examples(pd.unique(unknown))}. No model can predict those, so they are left out of "
+            "the label scores.",
+            stacklevel=3,
+        )
+    return y
+
+
 def _dataset(
     model: TopicModel | LinearBaseline, X: CountsLike, y: LabelsLike, covariates: CovariatesLike
 ) -> Dataset:
@@ -193,6 +210,7 @@ def _score_topic_labels(
     fit = fit_of(model)
     prediction = fit.predict(data)
     scoring.score_prediction(card, prediction, data.labels)
+    scoring.score_recalibrated(card, fit, data, prediction)
     scoring.score_themes(card, model, data, prediction)
     if fit.program.has_train_mode:
         scoring.score_train_mode(card, fit, data, prediction)
@@ -208,7 +226,7 @@ def _base_rate(
         bases = (
             [model.base_rate_]
             if isinstance(model, LinearBaseline)
-            else model.fit_.calibrations[:-1]
+            else model.fit_.calibrations.rows[:-1]
         )
         if bases:
             data, head, card = datasets[name], bases[0].head_for(model.schema_.head), Scorecard()

@@ -23,7 +23,6 @@ from pczoo.estimator.model import TopicModel, WeightedTopicModel
 from pczoo.estimator.schema import Training
 from pczoo.evaluate import scoring
 from pczoo.evaluate.results import criteria
-from pczoo.fitting.defaults import default_label_weight
 from pczoo.fitting.memo import Memo
 from pczoo.inference.runtime.threads import thread_map
 from pczoo.inference.runtime.tiles import has_label
@@ -179,8 +178,8 @@ def _weights(model: TopicModel, given: Any, training: Training) -> list[Any]:
             raise ValueError("This model has no label weight to search. Leave label_weights out.")
         return [None]
     if given is None:
-        tokens = model._problem(training, Memo()).mean_tokens
-        given = default_label_weight(tokens, training.data.labels) * WEIGHT_FACTORS
+        automatic = clone(model).set_params(label_weight="auto")._problem(training, Memo())
+        given = automatic.hyper.label_weight * WEIGHT_FACTORS
     given = np.atleast_1d(np.array(given, object)).tolist()
     if not given:
         raise ValueError("label_weights is empty. List the weights to try.")
@@ -249,6 +248,7 @@ def _validate(
         if training.schema.has_labels:
             prediction = fit.predict(held)
             scoring.score_prediction(card, prediction, held.labels)
+            scoring.score_recalibrated(card, fit, held, prediction)
             if fit.program.has_train_mode and some.n_docs:
                 scoring.score_train_mode(card, fit, some, fit.predict(some))
             if score == "label_nll_integrated":

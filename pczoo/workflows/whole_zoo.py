@@ -1,5 +1,6 @@
 """One call to fit the whole zoo."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,8 @@ from pczoo.estimator.model import TopicModel
 from pczoo.estimator.schema import Training
 from pczoo.estimator.zoo import PCSLDA, ZOO
 from pczoo.fitting.memo import Memo
-from pczoo.fitting.problem import MAX_THREADED_CELLS
+from pczoo.fitting.runs import MAX_THREADED_CELLS
+from pczoo.fitting.validation import UNVALIDATED
 from pczoo.inference.runtime.threads import thread_map
 from pczoo.models.parts import head_of
 
@@ -97,4 +99,6 @@ def fit_zoo(
         )  # budgets and devices are a fit's own
         most = 1 if alone else MAX_THREADED_CELLS // (RUNS_A_FIT * cells)
         fitted = thread_map(lambda model: _fit(model, training, memo), unfitted.values(), most)
+    if any(UNVALIDATED in model.record_.notes for model in fitted if isinstance(model, TopicModel)):
+        warnings.warn(UNVALIDATED, stacklevel=2)
     return dict(zip(unfitted, fitted, strict=True))

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pczoo.answers.fit import Fit
+from pczoo.answers.prediction import Prediction
 from pczoo.arrays import Mask, Matrix, Vector
-from pczoo.calibration import Prediction
 from pczoo.inference.runtime.tiles import Dataset
 
 HISTORY_COLUMNS = ["stage", "start", "epoch", "objective", "held_out_objective"]
@@ -81,6 +81,8 @@ class Record:
         A line that describes each training label.
     n_docs
         How many documents there were, or 0 if that is not known.
+    notes
+        What the user should know about the predictions, such as that nothing could be validated.
     """
 
     start: str
@@ -96,3 +98,4 @@ class Record:
     held_out: dict[str, float] = field(default_factory=dict)
     labels: list[str] = field(default_factory=list)
     n_docs: int = 0
+    notes: list[str] = field(default_factory=list)
