@@ -12,9 +12,9 @@ from threadpoolctl import threadpool_limits
 import pczoo
 from benchmarks import corpora
 from pczoo.estimator.schema import Training
-from pczoo.fitting.memo import Memo
 from pczoo.fitting.runs import start_run
 from pczoo.fitting.starts import make_start, starting_topics
+from pczoo.inference.runtime.memo import Memo
 from pczoo.models import Bernoulli
 
 PASSES = 28

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import csr_array
 
-from pczoo.arrays import Matrix
+from pczoo.arrays import Indices, Matrix
 from pczoo.inference.documents import Words
 from pczoo.inference.embedders.newton import Newton
 from pczoo.inference.shapes import PerTopic, Tensor, normalise
@@ -67,6 +67,27 @@ class Bag(NamedTuple):
         excess, centring = self.responsibilities(mode) - mode, jnp.eye(len(mode)) - mode
         within = (excess.T * weights) @ excess + (centring.T * alpha) @ centring
         return within + self.mass(mode, alpha) * jnp.outer(mode, mode)
+
+
+class Mixture(NamedTuple):
+    """Some documents, each with its own model:  π ~ Dirichlet(α),  x ~ word_model at πφ.
+
+    Attributes
+    ----------
+    counts : (documents, columns)
+        A column is a word or, where documents differ in their topics, one document's word.
+    word_topic : (columns, topics)
+    alpha : (documents, topics)
+    """
+
+    counts: csr_array
+    word_topic: Matrix
+    alpha: Matrix
+    word_model: WordModel
+
+    def take(self, rows: Indices) -> "Mixture":
+        """Some of the documents."""
+        return self._replace(counts=self.counts[rows], alpha=self.alpha[rows])
 
 
 def stacked_bags(counts: csr_array, word_topic: Matrix, n_bags: int, length: int) -> Bag:

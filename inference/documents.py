@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpyro
 
+from pczoo.inference.declarations import declare
 from pczoo.inference.shapes import PerDoc, PerSlot, Shares, Tensor, Topics, full_precision
 from pczoo.inference.word_model import MULTINOMIAL, WordModel
 
@@ -113,5 +114,9 @@ class Documents(NamedTuple):
 
     def words(self, topic_word: Topics) -> Words:
         """Look up these documents' words in the topics."""
+        words: Words = declare("words", self._look_up, topic_word)
+        return words
+
+    def _look_up(self, topic_word: Topics) -> Words:
         probs = jnp.asarray(topic_word).T.at[self.word_ids].get(mode="promise_in_bounds")
         return Words(probs, self.counts, self.owner, self.start, self.word_model)

@@ -1,26 +1,25 @@
 """The one way to run an objective: in training, to predict, and to ask what it does."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpyro
 from numpyro import handlers
+from numpyro.distributions import constraints
 from numpyro.infer.util import compute_log_probs
 from numpyro.primitives import Messenger
 
-from pczoo.inference.documents import PLATE, Documents
-from pczoo.inference.embedders.base import Given, Watched
+from pczoo.inference.declarations import Calls, Override, declare, listening
+from pczoo.inference.documents import PLATE, Documents, Words
+from pczoo.inference.embedders.base import Embedder, Embedding, Term
+from pczoo.inference.embedders.newton import Newton, em_step
 from pczoo.inference.runtime.threads import TRACING
 from pczoo.inference.shapes import Params, Scalar, Shares, Tensor
 
 Objective = Callable[..., None]
 """A NumPyro program of (documents, label head, hyperparameters), whose terms are factors."""
-
-HELD = "held_fixed/"
 
 
 class Report(NamedTuple):
@@ -32,13 +31,15 @@ class Report(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """One run: the log density outside and inside the plate, and every recorded value."""
+    """One run: the log density outside and inside the plate, and all that it declared."""
 
     priors: Tensor
     documents: Tensor
     report: Report
     params: Params
+    constraints: Params
     recorded: Params
+    calls: Calls
 
 
 def held_fixed(name: str, value: Tensor) -> Tensor:
@@ -50,14 +51,14 @@ def held_fixed(name: str, value: Tensor) -> Tensor:
     Parameters
     ----------
     name : str
-        A name of its own within the objective.
+        What the value is, for the reader.
     value : array
 
     Returns
     -------
     array
     """
-    return numpyro.deterministic(HELD + name, jax.lax.stop_gradient(value))
+    return declare("held_fixed", jax.lax.stop_gradient, value)
 
 
 class _Noise(Messenger):
@@ -76,14 +77,6 @@ class _Noise(Messenger):
             site["value"] = jnp.where(self.training, site["value"], site["fn"].mean)
 
 
-def complete(objective: Objective, docs: Documents, head: Any, hyper: Any) -> Any:
-    """The objective, after the head's own params and with the word model. Returns that head."""
-    head = head.declare(docs.covariates)
-    with _Noise(hyper.training):
-        objective(docs._replace(word_model=hyper.word_model), head, hyper)
-    return head
-
-
 def run(
     objective: Objective,
     params: Params,
@@ -91,13 +84,23 @@ def run(
     head: Any,
     hyper: Any,
     key: Tensor | None = None,
+    **overrides: Override,
 ) -> Outcome:
-    """Run an objective on one block. `params` may also fix the sites that it records."""
-    declared = []
+    """Run an objective on one block. `params` may also fix the sites that it records.
+
+    The `overrides` answer its calls of `embed` and the like: see `declarations`.
+    """
+    head_at_params = []
+    declare("run", tuple)  # for a listener that asks whether the objective was run at all
     key = jax.random.key(0) if key is None else key
-    program = handlers.seed(lambda: declared.append(complete(objective, docs, head, hyper)), key)
+
+    def program() -> None:
+        head_at_params.append(head.declare(docs.covariates))
+        with handlers.seed(rng_seed=key), _Noise(hyper.training):
+            objective(docs._replace(word_model=hyper.word_model), head_at_params[0], hyper)
+
     # Blocked, so that one program can be run from inside another.
-    with TRACING, handlers.block():
+    with TRACING, handlers.block(), listening(**overrides) as calls:
         terms, trace = compute_log_probs(program, (), {}, params, sum_log_prob=False)
 
     def values(kind: str) -> Params:
@@ -112,7 +115,7 @@ def run(
     doc_topic, scores = recorded["doc_topic"], recorded.get("scores")
     if scores is None:
         no_coef = jnp.zeros((head.n_outputs, hyper.n_topics))
-        scores = declared[0].scores(doc_topic, (params | used).get("coef", no_coef))
+        scores = head_at_params[0].scores(doc_topic, (params | used).get("coef", no_coef))
     inside = {
         name: terms.pop(name)
         for name in list(terms)
@@ -125,14 +128,24 @@ def run(
         total(map(jnp.sum, inside.values())),
         Report(doc_topic, scores, factors),
         used,
+        {name: trace[name]["kwargs"].get("constraint", constraints.real) for name in used},
         recorded,
+        calls,
     )
 
 
 def run_at(
     objective: Objective, params: Params, docs: Documents, head: Any, hyper: Any, doc_topic: Shares
-) -> tuple[Outcome, Watched]:
-    """Run an objective with the shares given. Also returns what it asked of its embedder."""
-    embedder = Watched(Given(doc_topic))
-    given = params | {"doc_topic": doc_topic}
-    return run(objective, given, docs, head, replace(hyper, solver=embedder)), embedder
+) -> Outcome:
+    """Run an objective with the shares given, so that nothing is embedded."""
+    given = Embedding(doc_topic, jnp.ones(len(doc_topic), bool))
+    params = params | {"doc_topic": doc_topic}
+    return run(objective, params, docs, head, hyper, embed=lambda *_: given)
+
+
+def sketch_of_solver(solver: Embedder, words: Words, alpha: Scalar, term: Term | None) -> Embedding:
+    """In place of Newton's long trace, a short one that depends on all that it would."""
+    if not isinstance(solver, Newton):
+        return solver(words, alpha, term)
+    shares = em_step(words, alpha, words.start)
+    return Embedding(shares if term is None else shares + term(shares)[:, None], shares[:, 0] > 0)

@@ -5,8 +5,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
 
+from pczoo.inference.runtime.tracing import Traced
 from pczoo.inference.shapes import Tensor
 
 
@@ -57,6 +59,10 @@ class WordModel(ABC):
     def gain(self, counts: Tensor, probs: Tensor, change: Tensor) -> Tensor:
         """How much each word's term rises when p moves by `change`."""
         return self.word_terms(counts, probs + change) - self.word_terms(counts, probs)
+
+    def traced(self) -> Traced:
+        """What the model computes, by which programs that use it are stored."""
+        return Traced.of(type(self).word_terms, self, *np.ones((2, 2), np.float32))
 
 
 class Multinomial(WordModel):

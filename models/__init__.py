@@ -23,7 +23,7 @@ from pczoo.models import bpslda, lda, medlda, pcslda, power_slda, slda
 from pczoo.models.bursty import Bursty
 from pczoo.models.heads import Bernoulli, Categorical, Count, Head, Normal, Ordinal, Survival
 from pczoo.models.shared import Hyper, embed, embedding_prior, parameters
-from pczoo.models.word_terms import left_out, word_term
+from pczoo.models.word_terms import left_out, topic_counts, word_term
 
 __all__ = [
     "Bernoulli",
@@ -52,5 +52,6 @@ __all__ = [
     "pcslda",
     "power_slda",
     "slda",
+    "topic_counts",
     "word_term",
 ]

@@ -3,8 +3,8 @@
     maximise over φ, η    Σ_d words(π̂_d) − λ hinge(π̂_d),    where π̂ = argmax W − λ hinge
 
 This has point estimates and a smoothed hinge, not Zhu's variational method or Gibbs sampler.
-A margin is no probability. The estimator calibrates it afterwards, by Platt scaling of the
-predict-mode margins, and draws labels from that calibrated head.
+A margin is no probability. The estimator calibrates the predict-mode margins afterwards, and
+draws labels from that calibrated head.
 """
 
 from numpyro import deterministic, factor, plate
@@ -17,7 +17,7 @@ from pczoo.models.shared import (
     Hyper,
     embed,
     parameters,
-    sample_coef,
+    sample_head,
     sample_topics,
     sample_words,
 )
@@ -30,9 +30,11 @@ def model(
     hyper: Hyper,
     counts: Tensor | None = None,
     labels: Tensor | None = None,
+    covariates: Tensor | None = None,
 ) -> None:
     """Known labels enter by the hinge's pseudo-likelihood. Unknown ones are drawn from the head."""
-    topic_word, coef = sample_topics(hyper), sample_coef(head, hyper)
+    topic_word = sample_topics(hyper)
+    head, coef = sample_head(head, hyper, covariates)
     with plate("documents", len(lengths)):
         doc_topic = sample_words(lengths, topic_word, hyper, counts)
         if labels is None:

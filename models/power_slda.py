@@ -16,7 +16,7 @@ from pczoo.models.shared import (
     Hyper,
     embed,
     parameters,
-    sample_coef,
+    sample_head,
     sample_topics,
     sample_words,
 )
@@ -29,9 +29,11 @@ def model(
     hyper: Hyper,
     counts: Tensor | None = None,
     labels: Tensor | None = None,
+    covariates: Tensor | None = None,
 ) -> None:
     """sLDA's documents, each with λ identical copies of its label."""
-    topic_word, coef = sample_topics(hyper), sample_coef(head, hyper)
+    topic_word = sample_topics(hyper)
+    head, coef = sample_head(head, hyper, covariates)
     with plate("documents", len(lengths)):
         doc_topic = sample_words(lengths, topic_word, hyper, counts)
         with handlers.scale(scale=hyper.label_weight):

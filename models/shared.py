@@ -1,6 +1,6 @@
 """What the models have in common: hyperparameters, priors, the embedding and the word model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import jax
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
+from pczoo.inference.declarations import declare
 from pczoo.inference.documents import Words
 from pczoo.inference.embedders.base import Embedder, Term
 from pczoo.inference.embedders.newton import Newton
@@ -36,14 +37,14 @@ class Hyper:
         K, and the size of the vocabulary.
     alpha, topic_prior
         Concentrations of the Dirichlet priors on each document's shares and on each topic.
-        α is a number, or has one for each topic.
+        α is a number, or has the shape (topics,) or (documents, topics).
     label_weight
         λ.
     solver
         What finds the MAP embedding.
     real_words
-        A mask, when `n_words` includes padding that lets vocabularies of about the same size share
-        a compiled program. The logits of padding are hugely negative. A variant gets no padding.
+        A mask, when the topics are padded so that vocabularies of about the same size share a
+        compiled program. A program that could notice the padding gets none.
     word_model, word_term
         log p(x | π), and the name of what stands in for log p(x): see `word_term`.
     training
@@ -97,7 +98,9 @@ def parameters(head: Head, hyper: Hyper) -> tuple[Topics, Coef]:
 def embed(words: Words, hyper: Hyper, label_term: Term | None = None) -> Shares:
     """argmax W(π), which is predict mode, or argmax W(π) + label_term(π), which is train mode.
 
-    Gradients pass through the result to everything that it depends on.
+    This call is the program's declaration of its documents. Their likelihoods and posteriors are
+    those of these `words`, under the prior Dirichlet(``hyper.alpha``). Gradients pass through the
+    result to everything that it depends on.
 
     Parameters
     ----------
@@ -110,7 +113,7 @@ def embed(words: Words, hyper: Hyper, label_term: Term | None = None) -> Shares:
     -------
     (documents, topics)
     """
-    return hyper.solver(words, hyper.alpha, label_term).doc_topic
+    return declare("embed", hyper.solver, words, hyper.alpha, label_term).doc_topic
 
 
 def embedding_prior(doc_topic: Shares, hyper: Hyper) -> PerDoc:
@@ -129,22 +132,32 @@ def embedding_prior(doc_topic: Shares, hyper: Hyper) -> PerDoc:
 
 
 def sample_topics(hyper: Hyper) -> Topics:
-    """φ_k ~ Dirichlet(topic_prior)."""
+    """φ_k ~ Dirichlet(topic_prior). At a fitted model's ``params_``, their logits give φ."""
+    logits = numpyro.param("topic_logits", jnp.empty(0))
+    fitted = jax.nn.softmax(logits.T) if logits.size else None
     prior = dist.Dirichlet(jnp.full((hyper.n_topics, hyper.n_words), hyper.topic_prior))
-    return numpyro.sample("topic_word", prior.to_event(1))
+    return numpyro.sample("topic_word", prior.to_event(1), obs=fitted)
 
 
-def sample_coef(head: Head, hyper: Hyper) -> Coef:
-    """η ~ Normal(0, 30²)."""
+def sample_head(head: Head, hyper: Hyper, covariates: Tensor | None) -> tuple[Head, Coef]:
+    """η ~ Normal(0, 30²), and the head at its intercept, covariates' weights and own params.
+
+    A fitted model's ``head_`` brings its calibration, which scales and shifts them.
+    """
     prior = dist.Normal(jnp.zeros((head.n_outputs, hyper.n_topics)), COEF_SCALE)
-    return numpyro.sample("coef", prior.to_event(2))
+    coef, drawn = numpyro.sample("coef", prior.to_event(2)), head.drawn(covariates)
+    if head.calibration is None:
+        return drawn, coef
+    offset = head.calibration.apply(drawn.offset, covariates)
+    return replace(head, offset=offset), head.calibration.factor * coef
 
 
 def sample_words(
     lengths: Tensor, topic_word: Topics, hyper: Hyper, counts: Tensor | None
 ) -> Shares:
     """π ~ Dirichlet(α) and x ~ the word model at πφ, inside the plate of documents."""
-    doc_topic = numpyro.sample("doc_topic", dist.Dirichlet(jnp.full(hyper.n_topics, hyper.alpha)))
-    words = hyper.word_model.distribution(product(doc_topic, topic_word), lengths)
+    doc_topic = numpyro.sample("doc_topic", dist.Dirichlet(hyper.alpha * jnp.ones(hyper.n_topics)))
+    word_probs = product(doc_topic[:, None], topic_word)[:, 0]  # each may have topics of its own
+    words = hyper.word_model.distribution(word_probs, lengths)
     numpyro.sample("counts", words, obs=counts)
     return doc_topic

@@ -17,7 +17,7 @@ from pczoo.models.shared import (
     Hyper,
     embed,
     parameters,
-    sample_coef,
+    sample_head,
     sample_topics,
     sample_words,
 )
@@ -30,9 +30,11 @@ def model(
     hyper: Hyper,
     counts: Tensor | None = None,
     labels: Tensor | None = None,
+    covariates: Tensor | None = None,
 ) -> None:
     """Documents of the given lengths, and their labels."""
-    topic_word, coef = sample_topics(hyper), sample_coef(head, hyper)
+    topic_word = sample_topics(hyper)
+    head, coef = sample_head(head, hyper, covariates)
     with plate("documents", len(lengths)):
         doc_topic = sample_words(lengths, topic_word, hyper, counts)
         if head.n_outputs:

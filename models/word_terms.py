@@ -10,11 +10,27 @@ own topic, and then confirms it. The default takes the token out first:
 That is a pseudo-likelihood, whose gradient in log φ is one step of collapsed variational Bayes.
 """
 
+from pczoo.inference.declarations import declare
 from pczoo.inference.documents import Words
 from pczoo.inference.left_out import assign, without_one
 from pczoo.inference.objective import held_fixed
 from pczoo.inference.shapes import PerDoc, Shares
 from pczoo.models.shared import Hyper, embedding_prior
+
+
+def topic_counts(words: Words, doc_topic: Shares) -> Shares:
+    """n: how many of each document's tokens are expected to come from each topic.
+
+    Parameters
+    ----------
+    words : Words
+    doc_topic : (documents, topics)
+
+    Returns
+    -------
+    (documents, topics)
+    """
+    return doc_topic * words.unmix(words.model.slope(words.counts, words.word_probs(doc_topic)))
 
 
 def left_out(words: Words, doc_topic: Shares, hyper: Hyper) -> PerDoc:
@@ -32,8 +48,7 @@ def left_out(words: Words, doc_topic: Shares, hyper: Hyper) -> PerDoc:
     (documents,)
     """
     assigned, counts = assign(words, doc_topic)
-    topic_counts = doc_topic * words.unmix(counts / words.word_probs(doc_topic))
-    others = without_one(words, assigned, counts, topic_counts, hyper.alpha)
+    others = without_one(words, assigned, counts, topic_counts(words, doc_topic), hyper.alpha)
     word_probs = (held_fixed("left_out", others) * words.probs).sum(-1)
     return words.log_kernel(words.padded(word_probs))
 
@@ -59,4 +74,4 @@ def word_term(words: Words, doc_topic: Shares, hyper: Hyper) -> PerDoc:
     -------
     (documents,)
     """
-    return WORD_TERMS[hyper.word_term](words, doc_topic, hyper)
+    return declare("word_term", WORD_TERMS[hyper.word_term], words, doc_topic, hyper)

@@ -53,9 +53,10 @@ class Calibration(NamedTuple):
         zeros = np.zeros((head.n_outputs, n_covariates))
         return cls(1.0, np.zeros(head.n_outputs), zeros, head.given(params).params)
 
-    def apply(self, scores: Tensor, covariates: Tensor) -> Tensor:
-        """The calibrated scores."""
-        return self.factor * scores + self.shift + product(covariates, self.covariate_coef.T)
+    def apply(self, scores: Tensor, covariates: Tensor | None) -> Tensor:
+        """The calibrated scores. Without covariates, those of the average ones."""
+        offset = 0.0 if covariates is None else product(covariates, self.covariate_coef.T)
+        return self.factor * scores + self.shift + offset
 
     def head_for(self, head: Head) -> Head:
         """The head that reads the calibrated scores."""

@@ -23,7 +23,7 @@ from scipy.sparse import csr_array
 import pczoo
 from pczoo.fitting import starts
 from pczoo.inference.objective import run
-from pczoo.inference.runtime.compiled import hasty
+from pczoo.inference.runtime.compiled import quick_jit
 from pczoo.inference.runtime.devices import Devices
 from pczoo.inference.runtime.tiles import Dataset, Layout, pack, stack
 from pczoo.inference.training.blocks import evaluate_blocks
@@ -38,7 +38,7 @@ hyper = Hyper(4, 9, label_weight=10.0, word_term="left_out")
 
 def gradient(function, docs):
     return jax.device_get(
-        hasty(jax.grad(function, argnums=1, has_aux=True))(docs, params, hyper)[0]
+        quick_jit(jax.grad(function, argnums=1, has_aux=True))(docs, params, hyper)[0]
     )
 
 

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 import pczoo
 from pczoo.inference.objective import run
 from pczoo.inference.runtime import batches
-from pczoo.inference.runtime.compiled import hasty
+from pczoo.inference.runtime.compiled import quick_jit
 from pczoo.inference.runtime.tiles import Dataset, Layout, pack, stack
 from pczoo.inference.training.blocks import evaluate_blocks
 from pczoo.models import Bernoulli, Hyper, embed, parameters, pcslda, power_slda
@@ -58,7 +58,7 @@ def test_blocks_add_up_to_the_whole(objective):
             hyper = Hyper(3, 6, 0.4, 7.0, 0.3, word_term="left_out")
             return function(objective, params, docs, Bernoulli(1), hyper, jax.random.key(0))
 
-        return hasty(jax.value_and_grad(value, has_aux=True))(PARAMS)
+        return quick_jit(jax.value_and_grad(value, has_aux=True))(PARAMS)
 
     parts = np.split(np.arange(10), [3, 3, 9])  # uneven, and one is empty
     blocks = [

@@ -44,7 +44,8 @@ def test_train_mode_is_marked_and_never_ranks(comparison):
     assert "label_nll_train_mode" not in comparison.differences.index.unique("score")
     with pytest.raises(ValueError, match="score must be"):
         comparison.best("label_nll_train_mode")
-    assert comparison.best("word_nll") == comparison.table["word_nll"].idxmin()
+    assert comparison.best("word_nll") in ("LDA", "sLDA")
+    assert comparison.best("label_nll") not in ("LDA", "sLDA", "Power-sLDA", "MedLDA")
     assert comparison.differences.loc[("label_nll", "Power-sLDA"), "low"] > 0
 
 

@@ -11,7 +11,7 @@ import pczoo
 from benchmarks.truth import dense_map
 from pczoo.inference.embedders.newton import Newton
 from pczoo.inference.embedders.unrolled import Unrolled
-from pczoo.inference.runtime.compiled import hasty
+from pczoo.inference.runtime.compiled import quick_jit
 from pczoo.inference.runtime.tiles import Dataset, pack
 
 
@@ -94,15 +94,15 @@ def test_gradients_match_finite_differences_and_the_unrolled_solver(train_mode):
         return (probe * solver(docs.words(jnp.exp(params[0])), 1.0, term).doc_topic).sum()
 
     with jax.enable_x64(True):
-        run, exact = hasty(jax.value_and_grad(loss)), Newton(tolerance=1e-11)
+        run, exact = quick_jit(jax.value_and_grad(loss)), Newton(tolerance=1e-11)
         implicit, unrolled = run(params, exact)[1], run(params, Unrolled(3000))[1]
         for part in range(2):
-            np.testing.assert_allclose(implicit[part], unrolled[part], atol=2e-3)
+            np.testing.assert_allclose(implicit[part], unrolled[part], atol=1e-6)
             step = [1e-5 * rng.normal(size=p.shape) * (i == part) for i, p in enumerate(params)]
             above = run(tuple(p + s for p, s in zip(params, step, strict=True)), exact)[0]
             below = run(tuple(p - s for p, s in zip(params, step, strict=True)), exact)[0]
             expected = float((implicit[part] * step[part]).sum())
-            assert float(above - below) / 2 == pytest.approx(expected, rel=0.01, abs=1e-12)
+            assert float(above - below) / 2 == pytest.approx(expected, rel=1e-4, abs=1e-12)
 
 
 def test_the_unrolled_solver_backs_off_and_admits_when_it_is_short():

@@ -9,10 +9,10 @@ from scipy.optimize import linear_sum_assignment
 import pczoo
 from pczoo.estimator.schema import Training
 from pczoo.fitting.folds import sample
-from pczoo.fitting.memo import Memo
 from pczoo.fitting.runs import start_run
 from pczoo.fitting.starts import make_start, starting_topics
 from pczoo.inference.runtime import batches, chunks
+from pczoo.inference.runtime.memo import Memo
 from pczoo.inference.training.sweeps import STEPS_PER_CALL
 from pczoo.models import Bernoulli
 from pczoo.recipe import Recipe

@@ -12,7 +12,7 @@ from scipy.special import softmax
 from scipy.stats import dirichlet, multinomial, norm
 
 import pczoo
-from pczoo.inference.runtime.compiled import hasty
+from pczoo.inference.runtime.compiled import quick_jit
 from pczoo.inference.runtime.tiles import Dataset, Layout, pack
 from pczoo.models import (
     Bernoulli,
@@ -72,13 +72,13 @@ def formula(name, head, word_term=reference.word_term):
 )
 @pytest.mark.slow
 def test_log_density_is_the_formula(name, head):
-    value = hasty(density(pczoo.ZOO[name].objective, head))(PARAMS)
+    value = quick_jit(density(pczoo.ZOO[name].objective, head))(PARAMS)
     assert value == pytest.approx(formula(name, head), rel=2e-5)
 
 
 @pytest.mark.parametrize("name", ["Power-sLDA", "PC-sLDA"])
 def test_the_left_out_term_is_its_formula(name):
-    value = hasty(density(pczoo.ZOO[name].objective, word_term="left_out"))(PARAMS)
+    value = quick_jit(density(pczoo.ZOO[name].objective, word_term="left_out"))(PARAMS)
     assert value == pytest.approx(formula(name, Bernoulli, reference.left_out), rel=1e-4)
 
 
@@ -93,7 +93,7 @@ def test_the_left_out_gradient_is_a_step_of_cvb0():
     owed = shares * topic_word.T / (shares @ topic_word).T
     step = (counts @ owed - np.minimum(counts.T, 1) * owed + ALPHA) * topic_word.T
     expected = counts.T * step / step.sum(1, keepdims=True)
-    np.testing.assert_allclose(hasty(slope)(np.log(topic_word)).T, expected, atol=1e-5)
+    np.testing.assert_allclose(quick_jit(slope)(np.log(topic_word)).T, expected, atol=1e-5)
 
 
 def test_pcslda_generates_one_copy_of_its_label():
@@ -105,8 +105,8 @@ def test_pcslda_generates_one_copy_of_its_label():
     ("general", "weight", "special"), [(power_slda, 1.0, slda), (pcslda, 0.0, lda)]
 )
 def test_special_cases_have_the_same_gradient(general, weight, special):
-    found = hasty(jax.grad(density(general.objective, weight=weight)))(PARAMS)
-    expected = hasty(jax.grad(density(special.objective)))(PARAMS)
+    found = quick_jit(jax.grad(density(general.objective, weight=weight)))(PARAMS)
+    expected = quick_jit(jax.grad(density(special.objective)))(PARAMS)
     for name in PARAMS:
         np.testing.assert_allclose(found[name], expected[name], atol=1e-5)
 
@@ -115,7 +115,7 @@ def test_special_cases_have_the_same_gradient(general, weight, special):
 def test_blank_labels_leave_gradients_finite_and_add_nothing(head):
     shares, labels = softmax(RNG.normal(size=(5, 3)), axis=1), LABELS[head]
     for term in head(3).log_prob, head(3).hinge:
-        slope = hasty(jax.grad(lambda at, term=term: term(at, PARAMS["coef"], labels).sum()))(
+        slope = quick_jit(jax.grad(lambda at, term=term: term(at, PARAMS["coef"], labels).sum()))(
             shares
         )
         assert np.isfinite(slope).all()
@@ -137,7 +137,7 @@ def test_generative_density_is_the_formula(program, copies, head):
         + copies
         * reference.log_likelihood(head.__name__, shares @ PARAMS["coef"].T, LABELS[head]).sum()
     )
-    found = hasty(lambda latents: log_density(program, data, {}, latents)[0])(latents)
+    found = quick_jit(lambda latents: log_density(program, data, {}, latents)[0])(latents)
     assert found == pytest.approx(expected, rel=1e-4)
 
 
@@ -148,7 +148,7 @@ PROGRAMS = {kind.model for kind in pczoo.ZOO.values()}
 @pytest.mark.slow
 def test_predictive_samples_a_corpus_and_nuts_runs_on_it(program):
     lengths, settings = np.array([30, 0, 25, 40]), (Bernoulli(2), Hyper(2, 5, 1.0, 2.0, 1.0))
-    corpus = hasty(lambda key: Predictive(program, num_samples=1)(key, lengths, *settings))(
+    corpus = quick_jit(lambda key: Predictive(program, num_samples=1)(key, lengths, *settings))(
         jax.random.key(0)
     )
     counts, labels = corpus["counts"][0], np.array(corpus["labels"][0], float)
@@ -160,7 +160,7 @@ def test_predictive_samples_a_corpus_and_nuts_runs_on_it(program):
     sampler = MCMC(
         NUTS(program, max_tree_depth=6), num_warmup=80, num_samples=80, progress_bar=False
     )
-    draws = hasty(
+    draws = quick_jit(
         lambda key: (sampler.run(key, lengths, *settings, counts, labels), sampler.get_samples())[1]
     )(jax.random.key(1))
     fitted = (draws["doc_topic"] @ draws["topic_word"]).mean(0)

@@ -7,8 +7,8 @@ from sklearn.model_selection import LeaveOneGroupOut
 
 import pczoo
 from pczoo.estimator.schema import Training
-from pczoo.fitting.memo import Memo
 from pczoo.fitting.starts import starting_topics
+from pczoo.inference.runtime.memo import Memo
 from pczoo.models import Bernoulli
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

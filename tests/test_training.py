@@ -1,5 +1,3 @@
-import gc
-import weakref
 from types import SimpleNamespace
 from unittest import mock
 
@@ -20,10 +18,10 @@ from sklearn.metrics import log_loss
 import pczoo
 from pczoo.data.validation import as_counts
 from pczoo.estimator.schema import Training
-from pczoo.fitting.memo import Memo
 from pczoo.fitting.planting import planted_topics
 from pczoo.fitting.race import Candidate, Checkpoint, _race
 from pczoo.inference.runtime import batches, compiled
+from pczoo.inference.runtime.memo import Memo
 from pczoo.inference.runtime.tiles import Dataset, pack
 from pczoo.inference.training.trainer import _thinned
 from pczoo.models import Bernoulli, Hyper, pcslda
@@ -58,6 +56,7 @@ def test_the_toy_bars_show_the_asymmetry(settings, toy, request):
 
 def test_power_slda_at_weight_one_is_slda(zoo, toy):
     model = quiet(pczoo.PowerSLDA, label_weight=1).fit(*toy)
+    assert model.fit_.program.objective is not zoo["sLDA"].fit_.program.objective
     np.testing.assert_allclose(model.components_, zoo["sLDA"].components_, atol=1e-4)
     np.testing.assert_allclose(model.coef_, zoo["sLDA"].coef_, atol=1e-2)
 
@@ -84,10 +83,10 @@ def test_the_seed_decides_the_result_and_nothing_else_recompiles(zoo, toy):
     np.testing.assert_array_equal(again.components_, zoo["PC-sLDA"].components_)
     np.testing.assert_array_equal(again.coef_, zoo["PC-sLDA"].coef_)
 
-    stored = compiled._shelf(4).cache_info().misses
+    stored = set(compiled._store)
     wider = np.pad(toy[0], ((0, 0), (0, 2)))[:450]
     other = quiet(label_weight=3, alpha=0.5, random_state=1).fit(wider, toy[1][:450])
-    assert compiled._shelf(4).cache_info().misses == stored
+    assert set(compiled._store) == stored
     assert not np.allclose(other.components_[:, :9], again.components_)
 
 
@@ -149,7 +148,7 @@ def test_memory_mapped_counts_give_the_same_model_without_a_copy(zoo, toy, tmp_p
 def test_the_unrolled_solver_trains(toy):
     model = quiet(solver="unrolled", max_epochs=2, early_stopping=False).fit(*toy)
     expected = pczoo.map_embedding(model.components_, toy[0], model.alpha_, solver="unrolled")
-    np.testing.assert_allclose(model.transform(toy[0]), expected, atol=1e-3)
+    np.testing.assert_allclose(model.transform(toy[0]), expected, atol=1e-5)
     assert model.score(*toy) > 0.95
 
 
@@ -239,15 +238,6 @@ def test_labels_that_say_the_same_get_one_planted_topic(toy):
     assert list(pczoo.topic_table(model)["kind"]).count("planted") == 1
 
 
-def test_compiled_programs_are_dropped_with_their_shelf():
-    first = weakref.ref(compiled.jitted(1001, abs))
-    assert compiled.jitted(1001, abs) is first()
-    for n_topics in range(1002, 1002 + compiled.N_SHELVES):
-        compiled.jitted(n_topics, abs)
-    gc.collect()
-    assert first() is None
-
-
 @pytest.mark.slow
 def test_the_mean_probability_is_the_rate_of_a_rare_label_whatever_the_seed():
     rng = np.random.default_rng(0)
@@ -299,16 +289,6 @@ def test_a_hopeless_candidate_is_dropped_and_one_that_can_catch_up_is_not():
     dipping = scripted(-10, -14, -11, -8)  # Adam's first steps lost ground
     assert race(dipping)[0].best.score == -8
     assert race(scripted(*range(-99, 0)), max_epochs=5)[1] is False
-
-
-def test_a_fit_leaves_the_garbage_collector_as_it_was(toy):
-    before = gc.get_threshold()
-    gc.set_threshold(777)
-    try:
-        quiet(max_epochs=0).fit(*toy)
-        assert gc.get_threshold() == (777, *before[1:])
-    finally:
-        gc.set_threshold(*before)
 
 
 @pytest.mark.parametrize(("n_classes", "n_topics"), [(2, 25), (7, 25), (12, 34), (60, 110)])

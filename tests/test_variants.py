@@ -1,6 +1,7 @@
 """A user's own model answers by its own program: checked against plain NumPy from `params_`."""
 
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +15,12 @@ from scipy.sparse import csr_array
 from scipy.special import log_expit, softmax
 from scipy.stats import poisson
 from sklearn.metrics import roc_auc_score
+from variants import Focused, LearnedAlpha, Neural, Poisson
 
 import pczoo
 from benchmarks.truth import dense_map
 from pczoo.inference.embedders.newton import em_step
-from pczoo.models import Embedding, Head, WordModel, embed, parameters, word_term
+from pczoo.models import Embedding, WordModel, embed, parameters
 
 pytestmark = [
     pytest.mark.slow,
@@ -62,7 +64,7 @@ def encoder(docs, head, hyper):
         factor("labels", hyper.label_weight * head.log_prob(doc_topic, coef, docs.labels))
 
 
-def background(docs, head, hyper):
+def unshared_background(docs, head, hyper):
     topic_word, coef = parameters(head, hyper)
     common = jax.nn.softmax(param("background", jnp.zeros(hyper.n_words)))
     words = docs.words(topic_word)
@@ -73,38 +75,11 @@ def background(docs, head, hyper):
         factor("labels", hyper.label_weight * head.log_prob(doc_topic, coef, docs.labels))
 
 
-def neural(docs, head, hyper):
-    topic_word, _ = parameters(head, hyper)
-    net = param(
-        "net",
-        lambda key: {
-            "in": jax.random.normal(key, (hyper.n_topics, 8)),
-            "out": jnp.zeros((8, head.n_outputs)),
-        },
-    )
-    words = docs.words(topic_word)
-    with docs.plate():
-        doc_topic = deterministic("doc_topic", embed(words, hyper))
-        scores = deterministic("scores", jnp.tanh(jnp.log(doc_topic) @ net["in"] / 4) @ net["out"])
-        factor("words", word_term(words, doc_topic, hyper))
-        factor("labels", hyper.label_weight * head.log_prob_of_scores(scores, docs.labels))
-
-
-def learned_alpha(docs, head, hyper):
-    alpha = param("alpha", jnp.full(hyper.n_topics, 0.1), constraint=dist.constraints.positive)
-    pczoo.PCSLDA.objective(docs, head, replace(hyper, alpha=alpha))
-
-
-class Poisson(Head):
-    def distribution(self, scores):
-        return dist.Poisson(jnp.exp(scores))
-
-
 VARIANTS = {
     "encoder": (model_of(encoder), {}),
-    "background": (model_of(background), {}),
-    "neural": (model_of(neural), {}),
-    "alpha": (model_of(learned_alpha), {}),
+    "background": (Focused, {}),
+    "neural": (Neural, {}),
+    "alpha": (LearnedAlpha, {}),
     "poisson": (pczoo.PCSLDA, {"head": Poisson()}),
 }
 
@@ -113,6 +88,8 @@ def by_numpy(params, counts):
     """The shares, the scores, and the topics and α of the words."""
     params = jax.tree.map(np.float64, params)
     topic_word = softmax(params["topic_logits"].T, axis=1)
+    if "background_logits" in params:
+        topic_word = 0.7 * topic_word + 0.3 * softmax(params["background_logits"])
     alpha = params.get("alpha", np.full(4, 0.1))
     if "encoder" in params:
         shares = softmax(np.log1p(counts) @ params["encoder"], axis=1)
@@ -122,8 +99,6 @@ def by_numpy(params, counts):
         scores = np.tanh(np.log(shares) @ params["net"]["in"] / 4) @ params["net"]["out"]
     else:
         scores = np.sqrt(shares) @ params["coef"].T + params["intercept"]
-    if "background" in params:
-        topic_word = 0.7 * topic_word + 0.3 * softmax(params["background"])
     return shares, scores[:, 0], topic_word, alpha
 
 
@@ -199,7 +174,7 @@ def forgetful_scores(self, X):
         (shaped(lambda values: values[:, None]), "one value for each document"),
         (variant(shares=lambda w, h, _: jax.lax.stop_gradient(embed(w, h))), "finite differences"),
         (variant(shares=lambda w, h, _: 2 * embed(w, h)), "sum to one"),
-        (variant(shares=embed), "train_mode = True"),
+        (variant(shares=embed, train_mode=False), "train_mode = True"),
         (variant(train_mode=True), "train_mode = False"),
         (variant(unrecorded), "depends on 'gain'"),
         (variant(peeking), "scores change with the labels"),
@@ -243,10 +218,19 @@ def test_what_cannot_be_honoured_is_refused(toy):
             )
         )
     )
-    model = quiet(squared, max_epochs=1).fit(*toy)
-    for call in model.heldout_likelihood, lambda X: pczoo.posterior(model, X):
-        with pytest.raises(ValueError, match="not the likelihood of a mixture"):
-            call(toy[0][:2])
+    twice = variant(shares=lambda w, h, _: (embed(w, h) + embed(w, replace(h, alpha=2.0))) / 2)
+    for kind, fault in (
+        (squared, "not the likelihood of a mixture"),
+        (model_of(unshared_background), "not the likelihood of a mixture"),
+        (twice, "calls embed 2 times"),
+    ):
+        model = quiet(kind, max_epochs=2).fit(*toy)
+        assert model.transform(toy[0]).shape == (500, 4)
+        for call in model.heldout_likelihood, partial(pczoo.posterior, model):
+            with pytest.raises(ValueError, match=fault):
+                call(toy[0][:2])
+        with pytest.raises(ValueError, match=fault):
+            model.sample([5])
     with pytest.raises(ValueError, match="no train mode"):
         quiet(model_of(encoder), max_epochs=1).fit(*toy).embed(*toy)
 

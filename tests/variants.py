@@ -1,4 +1,4 @@
-"""Users' own models, as the manual writes them. Files in `data/format_2` were saved by these."""
+"""Users' own models, as the manual writes them. Most of them saved a file in `data/format_2`."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 from numpyro import deterministic, factor, param, sample
 
 import pczoo
-from pczoo.models import Head, embed, parameters, word_term
+from pczoo.models import Head, embed, held_fixed, parameters, topic_counts, word_term
 
 
 class HingePC(pczoo.WeightedTopicModel):
@@ -84,3 +84,23 @@ class LearnedAlpha(pczoo.WeightedTopicModel):
 class Poisson(Head):
     def distribution(self, scores):
         return dist.Poisson(jnp.exp(scores))
+
+
+class DMR(pczoo.TopicModel):
+    supervised = False
+
+    @staticmethod
+    def objective(docs, head, hyper):
+        topic_word, _ = parameters(head, hyper)
+        level = param("level", jnp.full(hyper.n_topics, -1.0))
+        weights = param("weights", jnp.zeros((docs.covariates.shape[1], hyper.n_topics)))
+        factor("weight_prior", dist.Normal(0, 1).log_prob(weights).sum())
+        alpha = jnp.exp(level + docs.covariates @ weights)
+        hyper = replace(hyper, alpha=alpha)
+        words = docs.words(topic_word)
+        with docs.plate():
+            doc_topic = deterministic("doc_topic", embed(words, hyper))
+            factor("words", word_term(words, doc_topic, hyper))
+            counts = held_fixed("counts", topic_counts(words, doc_topic))
+            prior = dist.DirichletMultinomial(alpha, counts.sum(-1), validate_args=False)
+            factor("prior", prior.log_prob(counts))

@@ -1,13 +1,12 @@
-"""The protocol of an embedder, and two small ones that let pczoo question a program."""
+"""The protocol of an embedder, which finds the topic shares of a block of documents."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import jax.numpy as jnp
 
 from pczoo.inference.documents import Words
-from pczoo.inference.shapes import Scalar, Tensor
+from pczoo.inference.shapes import PerDoc, Scalar, Shares, Tensor
 
 Term = Callable[[Tensor], Tensor]
 """A smooth, concave function from the shares, (documents, topics), to a value for each document."""
@@ -25,35 +24,19 @@ class Embedder(Protocol):
     """What finds π. It is a JAX function, or a tree of arrays that can be called as one."""
 
     def __call__(self, words: Words, alpha: Scalar, term: Term | None = None) -> Embedding:
-        """The shares of each document, under a Dirichlet prior and with `term` in view."""
+        """The shares of each document, under a Dirichlet prior and with `term` in view.
+
+        α is a number, or has the shape (topics,) or (documents, topics).
+        """
 
 
-class Given(NamedTuple):
-    """An embedder whose answer is known already."""
-
-    doc_topic: Tensor
-
-    def __call__(self, words: Words, alpha: Scalar, term: Term | None = None) -> Embedding:
-        return Embedding(self.doc_topic, jnp.ones(len(self.doc_topic), bool))
+def gain_of(words: Words, alpha: Scalar, word_probs: Tensor, start: Shares, end: Shares) -> PerDoc:
+    """W(end) − W(start), added up from small changes. A difference of totals would be rounding."""
+    of_words = words.model.gain(words.counts, word_probs, words.mix(end - start))
+    total = words.total(jnp.where(words.counts > 0, of_words, 0.0).sum(-1))
+    return total + (alpha * jnp.log(end / start)).sum(-1)
 
 
-class Call(NamedTuple):
-    """What an embedder was asked, and what it answered."""
-
-    words: Words
-    alpha: Scalar
-    term: Term | None
-    answer: Embedding
-
-
-@dataclass
-class Watched:
-    """An embedder that notes its calls, while a program is being traced."""
-
-    embedder: Embedder
-    calls: list[Call] = field(default_factory=list)
-
-    def __call__(self, words: Words, alpha: Scalar, term: Term | None = None) -> Embedding:
-        answer = self.embedder(words, alpha, term)
-        self.calls.append(Call(words, alpha, term, answer))
-        return answer
+def rounding(words: Words, label_term: PerDoc) -> PerDoc:
+    """A loss that is smaller than this may be no more than rounding."""
+    return 4 * jnp.finfo(words.probs.dtype).eps * (1 + words.lengths() + abs(label_term))

@@ -16,13 +16,13 @@ from jax import lax
 from jaxtyping import Float
 
 from pczoo.inference.documents import Words
-from pczoo.inference.embedders.base import Embedding, Term
+from pczoo.inference.embedders.base import Embedding, Term, gain_of, rounding
 from pczoo.inference.shapes import Scalar, Shares, Tensor, full_precision, normalise
 
 MAX_SHRINK = 0.2  # one step keeps at least this part of a share
 MAX_CUTS = 10
 ARMIJO = 0.25  # an exact step on a quadratic gains half of the promise
-CG_TOLERANCE = 0.01
+CG_TOLERANCE = 0.01  # or the root of the solver's own tolerance, if that is smaller
 
 
 class Curvature(NamedTuple):
@@ -69,13 +69,13 @@ def curvature(words: Words, alpha: Scalar, term: Term | None, doc_topic: Shares)
     return Curvature(doc_topic * slope + alpha, times, diagonal, word_probs)
 
 
-def _conjugate_gradients(local: Curvature, target: Shares, max_steps: Scalar) -> Shares:
+def _conjugate_gradients(local: Curvature, target: Shares, solver: "Newton") -> Shares:
     """Solve ``local.times(u) = target`` for each document, with a diagonal preconditioner."""
     size = jnp.maximum(abs(target).max(-1, keepdims=True), 1e-30)  # squares must not underflow
     target = target / size
     direction = target / local.diagonal
     initial = _dot(target, direction)
-    goal = CG_TOLERANCE**2 * initial
+    goal = jnp.minimum(CG_TOLERANCE**2, solver.tolerance) * initial
 
     def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
         count, u, residual, direction, error = state
@@ -89,7 +89,7 @@ def _conjugate_gradients(local: Curvature, target: Shares, max_steps: Scalar) ->
         return count + 1, u + length * direction, residual, turned, new_error
 
     state = (0, jnp.zeros_like(target), target, direction, initial)
-    state = lax.while_loop(lambda s: (s[0] < max_steps) & (s[4] > goal).any(), step, state)
+    state = lax.while_loop(lambda s: (s[0] < solver.cg_steps) & (s[4] > goal).any(), step, state)
     return state[1] * size
 
 
@@ -102,16 +102,13 @@ def _backtrack(
 ) -> Shares:
     """Cut each document's step until it gains a fair part of what the gradient promised."""
     before = term(doc_topic)
-    rounding = 4 * jnp.finfo(u.dtype).eps * (1 + words.lengths() + abs(before))
 
     def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
         count, u, _ = state
         moved = _move(doc_topic, u)
-        word_gain = words.model.gain(words.counts, local.word_probs, words.mix(moved - doc_topic))
-        gain = words.total(jnp.where(words.counts > 0, word_gain, 0.0).sum(-1))
-        gain += (alpha * jnp.log(moved / doc_topic)).sum(-1) + term(moved) - before
+        gain = gain_of(words, alpha, local.word_probs, doc_topic, moved) + term(moved) - before
         promised = _dot(local.gradient, moved / doc_topic - 1)[:, 0]
-        rises = gain > ARMIJO * jnp.maximum(promised, 0) - rounding
+        rises = gain > ARMIJO * jnp.maximum(promised, 0) - rounding(words, before)
         return count + 1, jnp.where(rises[:, None], u, u / 3), rises.all()
 
     return lax.while_loop(lambda s: (s[0] < MAX_CUTS) & ~s[2], step, (0, u, False))[1]
@@ -149,7 +146,7 @@ class Newton(NamedTuple):
         u = lax.custom_linear_solve(
             local.times,
             curvature(words, alpha, term, doc_topic).gradient,
-            lambda _, target: _conjugate_gradients(local, target, self.cg_steps),
+            lambda _, target: _conjugate_gradients(local, target, self),
             symmetric=True,
         )
         return Embedding(normalise(doc_topic * (1 + derivative_only(u))), converged)
@@ -159,7 +156,7 @@ class Newton(NamedTuple):
             count, doc_topic, converged = state
             local = curvature(words, alpha, term, doc_topic)
             gradient = jnp.where(converged[:, None], 0.0, local.gradient)
-            u = _conjugate_gradients(local, gradient, self.cg_steps)
+            u = _conjugate_gradients(local, gradient, self)
             # A tiny share that is still growing fast moves little, but has not converged.
             distance = jnp.maximum(_dot(doc_topic, abs(u))[:, 0], 1e-3 * u.max(-1))
             if term is not None:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from pczoo.inference.documents import Words
-from pczoo.inference.embedders.base import Embedding, Term
+from pczoo.inference.embedders.base import Embedding, Term, gain_of, rounding
 from pczoo.inference.shapes import Scalar, Shares, Tensor
 
 MAX_EXPONENT = 10.0
@@ -28,30 +28,28 @@ class Unrolled:
     def __call__(self, words: Words, alpha: Scalar, term: Term | None = None) -> Embedding:
         """Embed a batch."""
 
-        def objective(doc_topic: Shares) -> tuple[Tensor, Tensor]:
-            value = words.log_kernel(words.word_probs(doc_topic))
-            value += (alpha * jnp.log(doc_topic)).sum(-1)
-            value += 0.0 if term is None else term(doc_topic)
-            return value.sum(), value
+        label_term = term or (lambda doc_topic: jnp.zeros(len(doc_topic)))
 
-        evaluate = jax.grad(objective, has_aux=True)
+        @jax.grad
+        def gradient(doc_topic: Shares) -> Tensor:
+            value = words.log_kernel(words.word_probs(doc_topic)) + label_term(doc_topic)
+            return value.sum() + (alpha * jnp.log(doc_topic)).sum()
 
         def step(state: tuple[Tensor, ...], _: None) -> tuple[tuple[Tensor, ...], None]:
-            doc_topic, slope, value, step_size = state
+            doc_topic, step_size = state
+            slope = gradient(doc_topic)
             exponent = step_size[:, None] * (slope - (doc_topic * slope).sum(-1, keepdims=True))
             moved = jax.nn.softmax(jnp.log(doc_topic) + exponent.clip(-MAX_EXPONENT, MAX_EXPONENT))
-            new_slope, new_value = evaluate(moved)
-            rises = new_value >= value - 8 * jnp.finfo(value.dtype).eps * abs(value)
-            return (
-                jnp.where(rises[:, None], moved, doc_topic),
-                jnp.where(rises[:, None], new_slope, slope),
-                jnp.where(rises, new_value, value),
-                jnp.where(rises, step_size, step_size / 2),
-            ), None
+            before = label_term(doc_topic)
+            gain = gain_of(words, alpha, words.word_probs(doc_topic), doc_topic, moved)
+            rises = gain + label_term(moved) - before >= -rounding(words, before)
+            doc_topic = jnp.where(rises[:, None], moved, doc_topic)
+            return (doc_topic, jnp.where(rises, step_size, step_size / 2)), None
 
         uniform = jnp.full_like(words.start, 1 / words.start.shape[1])
-        state = (uniform, *evaluate(uniform), jnp.full_like(uniform[:, 0], self.step_size))
-        (doc_topic, slope, _, _), _ = jax.lax.scan(step, state, length=self.n_steps)
+        state = uniform, jnp.full_like(uniform[:, 0], self.step_size)
+        (doc_topic, _), _ = jax.lax.scan(step, state, length=self.n_steps)
+        slope = gradient(doc_topic)
         mean_slope = (doc_topic * slope).sum(-1, keepdims=True)
         imbalance = (doc_topic * abs(slope - mean_slope)).sum(-1) / (1 + words.lengths())
         return Embedding(doc_topic, imbalance < 1e-4)

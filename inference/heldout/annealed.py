@@ -25,9 +25,9 @@ def _power(time: Tensor) -> Tensor:
     return 1 - (1 - time**1.3) ** 3
 
 
-def _luck(key: Tensor, n_chains: int, n_topics: int) -> hmc.Luck:
+def _randomness(key: Tensor, n_chains: int, n_topics: int) -> hmc.Randomness:
     normal_key, uniform_key = jax.random.split(key)
-    return hmc.Luck.of(
+    return hmc.Randomness.of(
         jax.random.normal(normal_key, (n_chains, n_topics), jnp.float32),
         jax.random.uniform(uniform_key, (2, n_chains, 1), jnp.float32),
     )
@@ -48,8 +48,8 @@ def estimate(bag: Bag, prior: Prior, key: Tensor, settings: Settings) -> Tensor:
         def cool(index: Tensor, state: tuple[hmc.Chains, Tensor]) -> tuple[hmc.Chains, Tensor]:
             chains, log_weights = state
             before, beta = _power(index / n_temperatures), _power((index + 1) / n_temperatures)
-            luck = _luck(jax.random.fold_in(key, index), *chains.noise.shape)
-            moved = hmc.step(parts, beta.astype(jnp.float32), chains, luck)
+            randomness = _randomness(jax.random.fold_in(key, index), *chains.noise.shape)
+            moved = hmc.step(parts, beta.astype(jnp.float32), chains, randomness)
             return moved, log_weights + (beta - before) * chains.parts[:, 0]
 
         start_key, key = jax.random.split(key)

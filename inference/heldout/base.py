@@ -8,7 +8,7 @@ from pczoo.inference.shapes import PerTopic, Tensor
 
 
 class Prior(NamedTuple):
-    """What does not depend on the document: α, and the topics' Gram matrix φφᵀ."""
+    """The document's α, and the topics' Gram matrix φφᵀ if the estimator needs that."""
 
     alpha: Tensor
     gram: Tensor

@@ -1,19 +1,20 @@
 """Run an estimator over a corpus: pad and batch the documents, and combine the estimates."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from scipy.sparse import csr_array
 
 from pczoo.arrays import Indices, Matrix, Vector
-from pczoo.inference.bag import Bag, stacked_bags
+from pczoo.inference.bag import Bag, Mixture, stacked_bags
 from pczoo.inference.heldout import annealed, elbo, exact, importance, laplace, plugin, sequential
 from pczoo.inference.heldout.base import Prior, Settings
-from pczoo.inference.runtime.compiled import Care, jitted
+from pczoo.inference.runtime.compiled import Optimisation, compiled
 from pczoo.inference.runtime.threads import thread_map
 from pczoo.inference.runtime.tiles import ladder
+from pczoo.inference.runtime.tracing import Traced
 from pczoo.inference.shapes import Tensor
 from pczoo.inference.word_model import WordModel
 
@@ -47,7 +48,7 @@ class Method(NamedTuple):
     walks_tokens: bool = False
     rungs: tuple[int, int] = (256, 4)
     any_word_model: bool = True
-    care: Care = Care.USUAL
+    level: Optimisation = Optimisation.MEDIUM
 
 
 METHODS = {
@@ -58,7 +59,7 @@ METHODS = {
     "sequential": Method(
         sequential.estimate, n_samples=512, walks_tokens=True, rungs=(32, 8), any_word_model=False
     ),
-    "annealed": Method(annealed.estimate, n_samples=32, rungs=(32, 2), care=Care.THOROUGH),
+    "annealed": Method(annealed.estimate, n_samples=32, rungs=(32, 2), level=Optimisation.HIGH),
     "exact": Method(exact.estimate, walks_tokens=True, rungs=(1, 2), any_word_model=False),
 }
 
@@ -75,18 +76,21 @@ class Estimates(NamedTuple):
 def _estimate_batch(
     estimate: Estimator,
     settings: Settings,
-    bags: Bag,
+    traced_model: Traced,
     model: WordModel,
-    prior: Prior,
-    seeds: Tensor,
+    gram: Tensor,
+    *each: Any,
 ) -> Tensor:
-    def one(pair: tuple[Bag, Tensor]) -> Tensor:
-        return estimate(pair[0]._replace(model=model), prior, jax.random.key(pair[1]), settings)
+    def one(parts: tuple[Bag, Tensor, Tensor]) -> Tensor:
+        bag, alpha, seed = parts
+        return estimate(
+            bag._replace(model=model), Prior(alpha, gram), jax.random.key(seed), settings
+        )
 
     # On a CPU the batch is a loop. That is as fast, and batched LAPACK calls from two threads
     # can each wait for ever on XLA's thread pool.
-    side_by_side = None if jax.default_backend() == "cpu" else len(seeds)
-    return jax.lax.map(one, (bags, seeds), batch_size=side_by_side)
+    side_by_side = None if jax.default_backend() == "cpu" else len(each[1])
+    return jax.lax.map(one, each, batch_size=side_by_side)
 
 
 def combine(log_estimates: Matrix) -> tuple[Vector, Vector, Vector]:
@@ -143,18 +147,14 @@ def _shuffled_tokens(counts: csr_array, rng: np.random.Generator) -> csr_array:
 
 
 def run(
-    name: str,
-    settings: Settings,
-    counts: csr_array,
-    topic_word: Matrix,
-    alpha: Vector,
-    model: WordModel,
-    seed: int,
+    name: str, settings: Settings, mixture: Mixture, gram: Matrix | None, seed: int
 ) -> Estimates:
-    """Estimate every row, none of which may be empty or hold a word of probability zero."""
-    method, n_topics = METHODS[name], len(topic_word)
-    word_topic = np.ascontiguousarray(topic_word.T)
-    prior = Prior(alpha, topic_word @ word_topic)
+    """Estimate every document, none of which may be empty or hold a word of probability zero."""
+    counts, word_topic, alpha, model = mixture
+    method, n_topics = METHODS[name], alpha.shape[1]
+    word_topic = np.ascontiguousarray(word_topic)
+    static = method.estimate, settings, model.traced()
+    estimate_batch = compiled(_estimate_batch, *static, level=method.level)
     sizes = counts.sum(axis=1) if method.walks_tokens else np.diff(counts.indptr)
     padded = np.array([ladder(size, *method.rungs) for size in sizes])
     results = np.full((len(Estimates._fields), len(sizes)), np.nan)
@@ -173,9 +173,7 @@ def run(
         bags = stacked_bags(some, word_topic, batch_size(length), length)
         seeds = rng.integers(2**62, size=batch_size(length))
         with jax.enable_x64(True):
-            static = method.estimate, settings
-            compiled = jitted(n_topics, _estimate_batch, *static, sizes=length, care=method.care)
-            found = compiled(bags, model, prior, seeds)
+            found = estimate_batch(model, gram, bags, alpha[np.resize(rows, len(seeds))], seeds)
         return np.asarray(found)[: len(rows)]
 
     def estimate(rows: Indices) -> None:

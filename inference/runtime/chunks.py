@@ -17,6 +17,14 @@ CHUNK = Layout(n_docs=256, n_tiles=256, width=32)
 """Small enough to stay in cache, and to answer for one document in about a millisecond."""
 DEEP = 10_000
 """Above this many tokens, float32 rounding in the words' gradient rivals the prior's pull."""
+FAINT = 1e-12
+"""A document with a word whose every probability is below this must be embedded in float64."""
+
+
+def padded_table(topic_word: Matrix) -> Matrix:
+    """The topics with a row for each word, and spare rows so that one size serves many."""
+    n_words = topic_word.shape[1]
+    return np.pad(topic_word.T, ((0, ladder(n_words, 1024) - n_words), (0, 0)))
 
 
 class Chunk(NamedTuple):

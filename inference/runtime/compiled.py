@@ -1,37 +1,35 @@
 """A bounded store of compiled programs.
 
-JAX keeps a program for as long as its function lives, and each one holds memory maps, of which
-Linux allows about 65,000. Nearly every program depends on the number of topics. So they are
-shelved by that number, and the shelf that was used longest ago is dropped.
+JAX keeps a program for as long as its function lives, and each one holds about a hundred memory
+maps, of which Linux allows about 65,000. So the store drops the program that was used longest ago.
 """
 
-import ctypes
-import platform
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from enum import Enum
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import jax
+import numpy as np
 from joblib import cpu_count
 
 Built = TypeVar("Built")
 
-N_SHELVES, SHELF_SIZE = 5, 64
-FEW_CORES = 4
-"""Our own threads fill this many, and sharing each operation out among them would only cost."""
+MOST_PROGRAMS = 200
+_store: OrderedDict[Hashable, Any] = OrderedDict()
 _lock = Lock()
 
 
-class Care(Enum):
+class Optimisation(Enum):
     """How hard XLA works on a program for a CPU, which should suit how long it will run.
 
-    HASTY compiles in a third of the time of USUAL, and runs five times slower. THOROUGH takes half
-    as long again as USUAL, and is much quicker on logarithms and on long chains of arithmetic.
+    LOW compiles in a third of the time of MEDIUM, and runs five times slower. HIGH takes half as
+    long again as MEDIUM, and is much quicker on logarithms and on long chains of arithmetic.
     """
 
-    HASTY, USUAL, THOROUGH = range(3)
+    LOW, MEDIUM, HIGH = range(3)
 
 
 @cache
@@ -44,52 +42,52 @@ def _offered(option: str, value: Any) -> bool:
 
 
 @cache
-def compiler_options(care: Care) -> dict[str, Any]:
+def compiler_options(level: Optimisation) -> dict[str, Any]:
     """These are no stable part of XLA, so each is chosen only where it is still offered."""
     if jax.default_backend() != "cpu":
         return {}
     options: dict[str, Any] = {
-        "xla_backend_optimization_level": 0 if care is Care.HASTY else 1,
+        "xla_backend_optimization_level": 0 if level is Optimisation.LOW else 1,
         "xla_cpu_parallel_codegen_split_count": cpu_count(),  # more parts only add work
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # our own threads fill the cores
     }
-    if cpu_count() <= FEW_CORES:
-        options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
-    if care is not Care.THOROUGH:
+    if level is not Optimisation.HIGH:
         options["xla_cpu_use_fusion_emitters"] = False
     return {option: value for option, value in options.items() if _offered(option, value)}
 
 
-def hasty(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`jax.jit`, for a function that will run only a few times."""
-    return jax.jit(function, compiler_options=compiler_options(Care.HASTY))
+def quick_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.jit` at low optimisation, for a function that will run only a few times."""
+    return jax.jit(function, compiler_options=compiler_options(Optimisation.LOW))
 
 
-@lru_cache(N_SHELVES)
-def _shelf(n_topics: int) -> Callable[..., Any]:
-    if platform.libc_ver()[0] == "glibc":  # which otherwise keeps the memory of dropped shelves
-        ctypes.CDLL(None).malloc_trim(0)
-    return lru_cache(SHELF_SIZE)(lambda build, *key: build(*key))
+def shapes_of(tree: Any) -> tuple[Any, ...]:
+    """The structure of a tree, with the shape and type of each array."""
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, tuple((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
 
 
-def shelved(n_topics: int, build: Callable[..., Built], *key: Hashable) -> Built:
-    """``build(*key)``, from the store if it is still there."""
+def stored(key: Hashable, build: Callable[[], Built]) -> Built:
+    """What is stored under the key, or else the result of `build`, which is then stored."""
     with _lock:
-        built: Built = _shelf(n_topics)(build, *key)
-    return built
+        _store[key] = _store.pop(key) if key in _store else build()
+        if len(_store) > MOST_PROGRAMS:
+            _store.popitem(last=False)
+        return cast(Built, _store[key])
 
 
-def _jit(
-    function: Callable[..., Any], care: Care, sizes: Hashable, *static: Hashable
+def compiled(
+    function: Callable[..., Any], *static: Hashable, level: Optimisation = Optimisation.MEDIUM
 ) -> Callable[..., Any]:
-    return jax.jit(partial(function, *static), compiler_options=compiler_options(care))
+    """One of pczoo's own functions, compiled with these first arguments.
 
+    A user's code may change under the same name, so it must come as a `Traced` among them.
+    """
 
-def jitted(
-    n_topics: int,
-    function: Callable[..., Any],
-    *static: Hashable,
-    sizes: Hashable = (),
-    care: Care = Care.USUAL,
-) -> Callable[..., Any]:
-    """`function`, compiled with these first arguments. Each of `sizes` is stored on its own."""
-    return shelved(n_topics, _jit, function, care, sizes, *static)
+    def call(*arguments: Any) -> Any:
+        def build() -> Callable[..., Any]:
+            return jax.jit(partial(function, *static), compiler_options=compiler_options(level))
+
+        return stored((function, static, level, shapes_of(arguments)), build)(*arguments)
+
+    return call

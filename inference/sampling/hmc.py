@@ -31,7 +31,7 @@ class Chains(NamedTuple):
     parts: Tensor
 
 
-class Luck(NamedTuple):
+class Randomness(NamedTuple):
     """What is random in a step: a momentum for each chain, its angle, and a uniform draw."""
 
     momentum: Tensor
@@ -39,14 +39,14 @@ class Luck(NamedTuple):
     uniform: Tensor
 
     @classmethod
-    def of(cls, normal: Tensor, uniforms: Tensor, reach: Scalar = 1.0) -> "Luck":
+    def of(cls, normal: Tensor, uniforms: Tensor, reach: Scalar = 1.0) -> "Randomness":
         """From normal draws, (…, topics), and uniform ones, (2, …, 1). `reach` scales angles."""
         return cls(normal, reach * SMALLEST_ANGLE ** (uniforms[0] ** BOLDNESS), uniforms[1])
 
 
-def step(parts: Parts, weights: Tensor, chains: Chains, luck: Luck) -> Chains:
+def step(parts: Parts, weights: Tensor, chains: Chains, randomness: Randomness) -> Chains:
     """One transition for the density  Normal(noise) × exp(Σ weights × parts)."""
-    noise, (momentum, angle, uniform) = chains.noise, luck
+    noise, (momentum, angle, uniform) = chains.noise, randomness
     cos, sin = jnp.cos(angle / 2), jnp.sin(angle / 2)
     force = jax.grad(lambda at: (parts(at)[1] * weights).sum())
 

@@ -20,7 +20,7 @@ from pczoo.inference.documents import Documents, Words
 from pczoo.inference.embedders.newton import em_step
 from pczoo.inference.left_out import assign, without_one
 from pczoo.inference.runtime.batches import BATCHES_PER_EPOCH, Minibatches
-from pczoo.inference.runtime.compiled import shelved
+from pczoo.inference.runtime.compiled import stored
 from pczoo.inference.runtime.devices import Devices
 from pczoo.inference.runtime.tiles import padded_vocabulary
 from pczoo.inference.shapes import Scalar, Tensor, normalise
@@ -121,10 +121,6 @@ def _update(
     return word_topic + rate * inner.free * (expected - word_topic), (doc_topic, fit.sum())
 
 
-def _sweep(method: Method, *sizes: object) -> Sweep:
-    return Sweep(partial(_update, method), Devices())
-
-
 def learn_alpha(doc_topic: Matrix, lengths: Vector, alpha: Vector) -> Vector:
     """Minka's fixed point for α, given shares that are (n + α) / (N + Σα).
 
@@ -175,7 +171,8 @@ def fit_online(
     )
     pseudo_counts[:n_words] = priors.pseudo_counts
     state = jax.device_put(word_topic)
-    sweep = shelved(n_topics, _sweep, method, batches.plan, len(word_topic))
+    key = method, batches.plan, word_topic.shape, priors.word_model.traced()
+    sweep = stored(key, lambda: Sweep(partial(_update, method), Devices()))
     alpha = priors.alpha.astype(np.float32)
 
     def epoch(size: float, em_steps: int, cvb0_steps: int) -> float:

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from pczoo.inference.documents import Documents
 from pczoo.inference.runtime.batches import Minibatches
-from pczoo.inference.runtime.compiled import Care, compiler_options
+from pczoo.inference.runtime.compiled import Optimisation, compiler_options
 from pczoo.inference.runtime.devices import Devices
+from pczoo.inference.runtime.threads import stop_if_cancelled
 from pczoo.inference.runtime.tiles import stack
 
 STEPS_PER_CALL = 8
@@ -44,7 +45,7 @@ class Sweep:
             blank = jax.tree.map(lambda s: jnp.zeros((len(rates), *s.shape), s.dtype), shapes)
             return jax.lax.fori_loop(0, count, record, (state, blank))
 
-        options = compiler_options(Care.USUAL)
+        options = compiler_options(Optimisation.MEDIUM)
         self.steps = jax.jit(steps, donate_argnums=0, compiler_options=options)
         self.devices = devices
 
@@ -65,6 +66,7 @@ class Sweep:
         """
         logs: list[Any] = []
         for first in range(0, len(order), STEPS_PER_CALL):
+            stop_if_cancelled()
             # The next batches are packed while the last call is still running.
             group = [batches[index] for index in order[first : first + STEPS_PER_CALL]]
             if not labelled:

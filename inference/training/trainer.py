@@ -1,30 +1,25 @@
-"""The one trainer: NumPyro's SVI with Adam, on the log density of any objective."""
+"""The one trainer: Adam on the log density of any objective, with its params averaged."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from numpyro.infer import SVI
-from numpyro.infer.elbo import ELBO
-from numpyro.infer.svi import SVIState
+from numpyro.distributions import biject_to
 
 from pczoo.inference.documents import Documents
-from pczoo.inference.embedders.base import Given
 from pczoo.inference.embedders.newton import Newton
-from pczoo.inference.objective import Objective, Report, complete
+from pczoo.inference.objective import Objective, Report
 from pczoo.inference.runtime.batches import Minibatches
-from pczoo.inference.runtime.compiled import hasty
 from pczoo.inference.runtime.devices import Devices
-from pczoo.inference.runtime.threads import TRACING
 from pczoo.inference.shapes import Params, Scalar, Tensor
 from pczoo.inference.training.blocks import evaluate_blocks
 from pczoo.inference.training.online import SETTLING_STEPS
 from pczoo.inference.training.sweeps import Sweep
 
+ADAM = optax.scale_by_adam(b2=0.99)
 FEW_STEPS = Newton(em_steps=2, max_steps=1, cg_steps=4, tolerance=0.01)
 """Training starts each embedding from the last epoch's, so a few steps are enough."""
 FEW_STEPS_IN_TRAIN_MODE = Newton(em_steps=0, max_steps=2, cg_steps=4, tolerance=0.01)
@@ -43,11 +38,11 @@ class Steps(NamedTuple):
 
 
 class State(NamedTuple):
-    """What passes from step to step: Adam's state, the average of its params, and a random key."""
+    """What passes from step to step: the unconstrained params, their average, and Adam's state."""
 
-    optimiser: Any
+    params: Params
     average: Params
-    key: Tensor
+    adam: Any
 
 
 def _thinned(blocks: Documents, hyper: Any, chance: Scalar, key: Tensor) -> tuple[Documents, Any]:
@@ -63,77 +58,61 @@ def _thinned(blocks: Documents, hyper: Any, chance: Scalar, key: Tensor) -> tupl
     return blocks, replace(hyper, label_weight=kept * hyper.label_weight)
 
 
-class _NegativeLogDensity(ELBO):
-    """The loss of point estimation. It hands the report back as SVI's mutable state."""
-
-    def __init__(self, objective: Objective, devices: Devices) -> None:
-        super().__init__()
-        self.objective, self.devices = objective, devices
-
-    def loss_with_mutable_state(
-        self, key: Tensor, params: Params, model: Any, guide: Any, docs: Any, head: Any, hyper: Any
-    ) -> Any:
-        def on_device(blocks: Documents, params: Params, hyper: Any, key: Tensor) -> Any:
-            return evaluate_blocks(self.objective, params, blocks, head, hyper, key)
-
-        value, report = self.devices.average(on_device)(docs, params, hyper, key)
-        return {"loss": -value, "mutable_state": report}
-
-
-def _adam(topic_step: Scalar, step: Scalar) -> optax.GradientTransformation:
-    def scale(updates: Params, _: Any) -> Params:
-        return {
-            name: optax.tree.scale(-(topic_step if name == "topic_logits" else step), update)
-            for name, update in updates.items()
-        }
-
-    return optax.chain(optax.scale_by_adam(b2=0.99), optax.stateless(scale))
-
-
 class Trainer:
-    """The compiled steps for one objective and head. Everything numeric is an argument."""
+    """The compiled steps of one objective. Everything numeric is an argument.
 
-    def __init__(self, objective: Objective, head: Any, devices: Devices, *sizes: Any) -> None:
-        self.devices = devices
-        optimiser = optax.inject_hyperparams(_adam)(topic_step=1.0, step=1.0)
-        loss = _NegativeLogDensity(objective, devices)
-        svi = SVI(partial(complete, objective), lambda *_: None, optimiser, loss)
+    Of `hyper`, only the structure is kept. Steps are given its leaves, so that programs with the
+    same trace can share a trainer even if their vocabularies differ.
+    """
 
-        def init(params: Params, blocks: Documents, hyper: Any, key: Tensor) -> State:
-            docs = jax.tree.map(lambda leaf: leaf[0], blocks)
-            hyper = replace(hyper, solver=Given(docs.start))  # only the params are wanted
-            with TRACING:
-                state = svi.init(key, docs, head, hyper, init_params=params).optim_state
-            return State(state, svi.optim.get_params(state), key)
+    def __init__(
+        self, objective: Objective, head: Any, hyper: Any, constraints: Params, devices: Devices
+    ) -> None:
+        self.devices, structure = devices, jax.tree.structure(hyper)
+        self.transforms = {name: biject_to(each) for name, each in constraints.items()}
+
+        def log_density(blocks: Documents, params: Params, hyper: Any, key: Tensor) -> Any:
+            return evaluate_blocks(objective, self.constrained(params), blocks, head, hyper, key)
 
         def step(state: State, blocks: Documents, rate: Scalar, settings: Any) -> tuple[State, Any]:
-            hyper, steps = settings
-            sizes = {"topic_step": rate * steps.topic_step, "step": rate * steps.step}
-            optimiser = optax.tree.set(state.optimiser, **sizes)
-            key = jax.random.fold_in(state.key, optimiser[0])  # by the count of steps
-            key, thinning_key = jax.random.split(key)
+            leaves, steps, key = settings
+            key, thinning_key = jax.random.split(jax.random.fold_in(key, state.adam.count))
+            hyper = jax.tree.unflatten(structure, leaves)
             blocks, hyper = _thinned(blocks, hyper, steps.thinning, thinning_key)
-            after, loss = svi.update(SVIState(optimiser, {"report": 0.0}, key), blocks, head, hyper)
-            part = steps.averaging / (steps.averaging + optimiser[0])
-            average = optax.incremental_update(
-                svi.optim.get_params(after.optim_state), state.average, part
-            )
-            return State(after.optim_state, average, state.key), (-loss, after.mutable_state)
+            with_gradient = jax.value_and_grad(devices.average(log_density), 1, has_aux=True)
+            result, gradient = with_gradient(blocks, state.params, hyper, key)
+            directions, adam = ADAM.update(gradient, state.adam)
+            params = {
+                name: optax.tree.add_scale(
+                    state.params[name],
+                    rate * (steps.topic_step if name == "topic_logits" else steps.step),
+                    direction,
+                )
+                for name, direction in directions.items()
+            }
+            newest = steps.averaging / (steps.averaging + state.adam.count)
+            return State(
+                params, optax.incremental_update(params, state.average, newest), adam
+            ), result
 
-        self.init = hasty(init)
         self.sweep = Sweep(step, devices)
-        self._svi = svi
 
-    def params(self, state: State) -> Params:
-        """A copy of the averaged params. Averaging takes out the noise of the minibatches."""
-        values = self._svi.constrain_fn(state.average)
-        return dict(jax.tree.map(np.array, values))
+    def constrained(self, params: Params) -> Params:
+        """Unconstrained params, as the objective takes them."""
+        return {name: self.transforms[name](value) for name, value in params.items()}
+
+    def state_at(self, params: Params) -> State:
+        """The state in which a run begins."""
+        free = {name: self.transforms[name].inv(value) for name, value in params.items()}
+        zeros = jax.tree.map(np.zeros_like, free)
+        state = State(free, free, optax.ScaleByAdamState(np.int32(0), zeros, zeros))
+        return State(*self.devices.replicate(jax.tree.map(np.array, state)))
 
 
 class Run:
     """One ascent of an objective from one start, an epoch at a time.
 
-    Params that the start leaves out begin where the objective says.
+    Its `params` are the average over the run, which takes out the noise of the minibatches.
     """
 
     def __init__(
@@ -152,18 +131,15 @@ class Run:
         self._rng, self._key = np.random.default_rng(seed), np.array([0, seed], np.uint32)
         self._state: State | None = None
         self._caution = 1.0
-        self.params = trainer.params(self._fresh_state())
 
-    def _hyper_for(self, batches: Minibatches, solver: Newton, *, training: bool) -> Any:
-        """The hyperparameters, with a solver that takes only the steps that these batches need."""
-        if not isinstance(self.hyper.solver, Newton):
-            return replace(self.hyper, training=training)
-        solver = solver if batches.warm else solver._replace(em_steps=SETTLING_STEPS)
-        return replace(self.hyper, solver=solver, training=training)
-
-    def _fresh_state(self) -> State:
-        state: State = self.trainer.init(self.params, self.batches[0], self.hyper, self._key)
-        return self.trainer.devices.replicate(state)
+    def _settings(self, batches: Minibatches, solver: Newton, *, training: bool) -> Any:
+        """What a step is given. Its solver takes only the steps that these batches need."""
+        hyper = replace(self.hyper, training=training)
+        if isinstance(hyper.solver, Newton):
+            solver = solver if batches.warm else solver._replace(em_steps=SETTLING_STEPS)
+            hyper = replace(hyper, solver=solver)
+        steps = self.steps if training else self.steps._replace(thinning=0.0)
+        return jax.tree.leaves(hyper), steps, self._key
 
     def epoch(self, rate: float = 1.0, deadline: float = np.inf) -> float:
         """Visit every batch once, and return the objective of an average document.
@@ -171,16 +147,16 @@ class Run:
         An epoch that leaves anything non-finite is undone and tried again with smaller steps.
         One that reaches the deadline stops there.
         """
-        settings = self._hyper_for(self.batches, self._solver, training=True), self.steps
+        settings = self._settings(self.batches, self._solver, training=True)
         while self._caution > LEAST_CAUTION:
             order = self._rng.permutation(len(self.batches))
             rates = np.full(len(order), self._caution * rate)
-            state, self._state = self._state or self._fresh_state(), None
+            state, self._state = self._state or self.trainer.state_at(self.params), None
             state, results = self.trainer.sweep(
                 state, self.batches, order, rates, settings, deadline
             )
             value = float(np.mean([value for value, _ in results.values()], dtype=np.float64))
-            params = self.trainer.params(state)
+            params = jax.tree.map(np.array, self.trainer.constrained(state.average))
             if np.isfinite(value) and all(
                 np.isfinite(array).all() for array in jax.tree.leaves(params)
             ):
@@ -200,11 +176,10 @@ class Run:
         This reuses the compiled step at a rate of zero, which saves a compilation.
         """
         order, rates = np.arange(len(batches)), np.zeros(len(batches))
-        settings = (
-            self._hyper_for(batches, SCORING_STEPS, training=False),
-            Steps(0.0, 0.0, 1.0, 0.0),
+        settings = self._settings(batches, SCORING_STEPS, training=False)
+        _, results = self.trainer.sweep(
+            self.trainer.state_at(self.params), batches, order, rates, settings
         )
-        _, results = self.trainer.sweep(self._fresh_state(), batches, order, rates, settings)
         reports = [results[index][1] for index in range(len(batches))]
         for index, report in enumerate(reports):
             batches.remember(index, report.doc_topic)

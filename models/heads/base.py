@@ -11,6 +11,7 @@ from sklearn.utils import RegressorTags, Tags
 
 from pczoo.arrays import Matrix, Objects, Vector
 from pczoo.inference.runtime.tiles import ladder
+from pczoo.inference.runtime.tracing import Traced
 from pczoo.limits import MAX_SHARE_CELLS, check_size
 from pczoo.models.heads import metrics
 from pczoo.models.heads.coding import Coding, as_numbers, as_table, column_names
@@ -48,8 +49,8 @@ def padded_rows(values: Matrix, filler: float) -> Matrix:
     return padded
 
 
-@jax.jit(static_argnums=0)
-def _log_prob(head: "Head", params: Any, scores: Any, labels: Any) -> Any:
+@jax.jit(static_argnums=(0, 1))
+def _log_prob(head: "Head", code: str, params: Any, scores: Any, labels: Any) -> Any:
     return replace(head, params=params).log_prob_of_scores(scores, labels)
 
 
@@ -103,7 +104,17 @@ class Head(Likelihood):
             )
         head = replace(self, coding=Coding(names)).fitted_to(table)
         check_size("Documents × outputs", n_docs * head.n_outputs, MAX_SHARE_CELLS, "Use fewer.")
-        return head
+        return head.as_it_is_now()
+
+    def as_it_is_now(self) -> Self:
+        """This head, with the `code` of what its likelihood computes at present."""
+
+        def log_joint(params: Any, scores: Any, labels: Any) -> Any:
+            given = self.given(params)
+            return given.log_prob_of_scores(scores, labels), given.log_prior()
+
+        rows = np.zeros((2, self.n_outputs)), np.zeros((2, self.n_columns))
+        return replace(self, code=Traced.of(log_joint, self.initial_params(), *rows).key)
 
     def fitted_to(self, table: pd.DataFrame) -> "Head":
         """Set `n_outputs` and `coding` from the training labels."""
@@ -212,7 +223,7 @@ class Head(Likelihood):
         """The same, with densities in the units of the encoded labels, as an objective has them."""
         rows = padded_rows(scores, 0), padded_rows(labels, np.nan)
         with jax.enable_x64(True):
-            values = _log_prob(replace(self, link="linear"), self.params, *rows)
+            values = _log_prob(replace(self, link="linear"), self.code, self.params, *rows)
         return np.asarray(values)[: len(scores)]
 
     def columns(self, scores: Matrix) -> dict[str, Objects]:

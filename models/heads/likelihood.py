@@ -7,7 +7,7 @@ any arithmetic, because masking afterwards would still leave NaN in the gradient
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self, final
+from typing import Any, ClassVar, Self, final
 
 import jax
 import jax.numpy as jnp
@@ -64,12 +64,18 @@ class Likelihood(ABC):
         The values of the head's own params, by name.
     offset
         What the intercept and the covariates add to the scores of the documents in hand.
+    calibration
+        That of a fitted model, for its generative program.
+    code
+        A hash of what the likelihood computes, so that one that was edited is compiled again.
     """
 
     n_outputs: int = 1
     link: str = field(default="linear", kw_only=True)
     params: Params = field(default_factory=dict, compare=False, repr=False, kw_only=True)
     offset: Scalar = field(default=0.0, compare=False, repr=False, kw_only=True)
+    calibration: Any = field(default=None, compare=False, repr=False, kw_only=True)
+    code: str = field(default="", compare=False, repr=False, kw_only=True)
 
     placeholder: ClassVar[float] = 0.0
     """A valid label, which stands in for each blank."""
@@ -123,6 +129,8 @@ class Likelihood(ABC):
         return self.hinge_of_scores(self.scores(doc_topic, coef), labels)
 
     def _total(self, terms: Callable[..., Tensor], scores: Scores, labels: Labels) -> PerDoc:
+        if not isinstance(labels, jax.core.Tracer) and np.isnan(labels).all():
+            return jnp.zeros(len(scores), scores.dtype)  # so that predict mode drops the term
         blank = jnp.isnan(labels)
         values = terms(scores, jnp.where(blank, self.placeholder, labels))
         return jnp.where(blank[:, : values.shape[1]], 0.0, values).sum(-1)
@@ -157,8 +165,24 @@ class Likelihood(ABC):
         own = {name: params[name] for name in self.initial_params() if name in params}
         return replace(self, params=own, offset=offset)
 
+    def drawn(self, covariates: Covariates | None) -> Self:
+        """Inside a generative program: sample the head's params, and take their values.
+
+        Its own params have only a `log_prior`. That is their density, and a unit normal about
+        their starting values draws them.
+        """
+        scales, params = {"intercept": COEF_SCALE, "covariate_coef": COVARIATE_SCALE}, {}
+        n_covariates = 0 if covariates is None else covariates.shape[1]
+        for name, start in self.starting_params(n_covariates).items():
+            prior = dist.Normal(start, scales.get(name, 1.0)).mask(name in scales)
+            params[name] = numpyro.sample(name, prior.to_event())
+        head = self.given(params, covariates)
+        if head.params:
+            numpyro.factor("head_prior", head.log_prior())
+        return head
+
     def declare(self, covariates: Covariates) -> Self:
-        """Inside a program: declare the head's params and their priors, and take their values."""
+        """In an objective: declare the head's params and their priors, and take their values."""
         starts = self.starting_params(covariates.shape[1]).items()
         params = {name: numpyro.param(name, jnp.asarray(start)) for name, start in starts}
         head = self.given(params, covariates)

@@ -23,8 +23,10 @@ Penalised = Callable[[Vector], tuple[Matrix, float, Callable[[Matrix], Vector]]]
 """From unknowns to: scores, a penalty, and the gradient of the loss given the scores' slope."""
 
 
-@jax.jit(static_argnums=0)
-def _value_and_slopes(head: Head, held: Params, own: Params, scores: Tensor, labels: Tensor) -> Any:
+@jax.jit(static_argnums=(0, 1))
+def _value_and_slopes(
+    head: Head, code: str, held: Params, own: Params, scores: Tensor, labels: Tensor
+) -> Any:
     def total(own: Params, scores: Tensor) -> Tensor:
         given = replace(head, params=held | own)
         return given.log_prob_of_scores(scores, labels).sum() + given.log_prior()
@@ -55,7 +57,9 @@ def maximise(
     def loss(flat: Vector) -> tuple[float, Vector]:
         scores, penalty, gradient_of = scores_of(flat[: len(start)])
         with jax.enable_x64(True):
-            found = _value_and_slopes(head, held, own_in(flat), padded_rows(scores, 0), padded)
+            found = _value_and_slopes(
+                head, head.code, held, own_in(flat), padded_rows(scores, 0), padded
+            )
         value, (own_slopes, slope) = found
         slopes = [-unit * np.ravel(np.asarray(own_slopes[name])) for name in names]
         gradient = np.concatenate([gradient_of(np.asarray(slope)[: len(labels)]), *slopes])

@@ -30,7 +30,7 @@ class Normal(Head):
     methods = frozenset()  # scikit-learn's regressors have no decision_function
 
     def distribution(self, scores: Scores) -> dist.Distribution:
-        return dist.Normal(scores, 1.0)
+        return dist.Normal(scores, self.params.get("noise", 1.0))
 
     def pointwise_log_prob(self, scores: Scores, labels: Labels) -> Scores:
         noise = self.params.get("noise", 1.0)

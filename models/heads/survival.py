@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -75,6 +76,12 @@ class Survival(Head):
     def _interval(self, stretched: Tensor) -> Tensor:
         return (-(-stretched // 1) - 1).clip(0, self.n_intervals - 1).astype(int)
 
+    def _uncensored(self, cumulative: Tensor) -> Tensor:
+        """The labels of events that happen when the baseline hazard has added up to this."""
+        edges = np.arange(self.n_intervals + 1.0)
+        time = jnp.interp(cumulative, self._cumulative(edges), edges, right="extrapolate")
+        return jnp.stack([time, jnp.ones_like(time)], axis=1)
+
     def distribution(self, scores: Scores) -> dist.Distribution:
         """Of the cumulative baseline hazard at the time of the event."""
         return dist.Exponential(jnp.exp(scores))
@@ -93,7 +100,10 @@ class Survival(Head):
 
     def sample(self, doc_topic: Shares, coef: Coef, labels: Labels | None) -> None:
         if labels is None:
-            numpyro.sample("labels", self.distribution(self.scores(doc_topic, coef)).to_event(1))
+            hazard = self.distribution(self.scores(doc_topic, coef)).to_event(1)
+            numpyro.deterministic(
+                "labels", self._uncensored(numpyro.sample("hazard", hazard)[:, 0])
+            )
         else:
             numpyro.factor("labels", self.log_prob(doc_topic, coef, labels))
 
@@ -164,10 +174,8 @@ class Survival(Head):
     def draw(self, scores: Matrix, seed: int) -> Matrix:
         """Times with no censoring."""
         total = np.random.default_rng(seed).exponential(np.exp(-scores[:, 0]))
-        edges = np.arange(self.n_intervals + 1.0)
-        totals = self._cumulative(edges)
-        beyond = np.maximum(total - totals[-1], 0) / (totals[-1] - totals[-2])
-        return np.column_stack([np.interp(total, totals, edges) + beyond, np.ones(len(total))])
+        with jax.enable_x64(True):
+            return np.asarray(self._uncensored(total))
 
     def reported_log_prob(self, scores: Matrix, labels: Matrix) -> Vector:
         time, event = np.nan_to_num(labels).T

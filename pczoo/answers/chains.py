@@ -1,7 +1,7 @@
 """Chains over the posteriors of many documents at once, under a fitted model's own label term."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -11,16 +11,19 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import csr_array
 
+from pczoo.answers import questions
 from pczoo.answers.fit import Fit
+from pczoo.answers.mixtures import mixture_of
 from pczoo.answers.program import Program
-from pczoo.answers.questions import Values, label_log_prob, label_term, scores_at
+from pczoo.answers.questions import Values
 from pczoo.arrays import Indices, Mask, Matrix, Vector
 from pczoo.calibration import Calibration
 from pczoo.data.validation import lengths
 from pczoo.inference.bag import Bag, stacked_bags
 from pczoo.inference.documents import Documents
-from pczoo.inference.runtime.compiled import Care, jitted
+from pczoo.inference.runtime.compiled import Optimisation, compiled
 from pczoo.inference.runtime.tiles import DEFAULT_WIDTH, Dataset, Layout, ladder, pack, stack
+from pczoo.inference.runtime.tracing import Traced
 from pczoo.inference.sampling import hmc
 from pczoo.inference.sampling.frame import Frame
 from pczoo.inference.shapes import Tensor
@@ -28,7 +31,7 @@ from pczoo.models import Head, WordModel
 
 N_CHAINS, STEPS_A_CALL = 16, 8
 DOCUMENTS_A_CALL = 8
-MOST_IN_PARTY, PARTY_CELLS = 512, 2**22
+MOST_IN_GROUP, GROUP_CELLS = 512, 2**22
 """Documents, and their entries × topics."""
 FEWEST_ENTRIES, ENTRY_RATIO = 64, 4
 COMPILATION_WORK = 2.5e6
@@ -36,51 +39,41 @@ COMPILATION_WORK = 2.5e6
 ENOUGH_MOVES, SHORTER, MOST_SHORTENINGS = 0.6, 0.6, 8
 """While fewer than this part of a document's steps are accepted in warm-up, they get shorter."""
 
-TermOf = Callable[[Program, Head, Values, Calibration, Documents], Callable[[Tensor], Tensor]]
-"""`label_term` or `label_log_prob`."""
 
-
-def one_at_a_time(term: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    """A term of a block of one document, as a function of that document's shares."""
-    return lambda shares: term(shares[None])[0].astype(shares.dtype)
-
-
-def _frames(bags: Bag, model: WordModel, alpha: Tensor, modes: Tensor, bends: Tensor) -> Any:
-    def one(parts: tuple[Bag, Tensor, Tensor]) -> tuple[Frame, Tensor]:
-        bag, mode, bend = parts[0]._replace(model=model), parts[1], parts[2]
+def _frames(traced_model: Traced, model: WordModel, *each: Any) -> Any:
+    def one(parts: tuple[Bag, Tensor, Tensor, Tensor]) -> tuple[Frame, Tensor]:
+        bag, alpha, mode, bend = parts[0]._replace(model=model), *parts[1:]
         to_logs = jnp.diag(mode) - jnp.outer(mode, mode)
         precision = bag.curvature(mode, alpha) - to_logs @ bend @ to_logs
         return Frame.at(bag, alpha, mode, precision).single_precision(), precision
 
-    return jax.lax.map(one, (bags, modes, bends))  # batched LAPACK calls in two threads can hang
+    return jax.lax.map(one, each)  # batched LAPACK calls in two threads can hang
 
 
-def _bends(program: Program, head: Head, values: Values, *each: Any) -> Tensor:
-    def one(calibration: Calibration, docs: Documents, mode: Tensor) -> Tensor:
-        return jax.hessian(one_at_a_time(label_term(program, head, values, calibration, docs)))(
-            mode
-        )
+def of_shares(term: Traced, shared: list[Tensor], own: list[Tensor]) -> Callable[[Tensor], Tensor]:
+    """A traced label term, as a function of one document's shares."""
+    return lambda shares: term(shared, own, term.inputs(2, shares)).astype(shares.dtype)
 
-    return jax.vmap(one)(*each)
+
+def _bends(term: Traced, shared: list[Tensor], *each: Any) -> Tensor:
+    return jax.vmap(lambda own, mode: jax.hessian(of_shares(term, shared, own))(mode))(*each)
 
 
 def _walk(
-    program: Program, head: Head, term_of: TermOf, values: Values, betas: Tensor, *each: Any
+    term: Traced, traced_model: Traced, shared: list[Tensor], betas: Tensor, *each: Any
 ) -> Any:
-    def one(
-        calibration: Calibration, docs: Documents, frame: Frame, noise: Tensor, luck: hmc.Luck
-    ) -> Any:
-        term = jax.vmap(one_at_a_time(term_of(program, head, values, calibration, docs)))
-
+    def one(own: list[Tensor], frame: Frame, noise: Tensor, randomness: hmc.Randomness) -> Any:
         def parts(noise: Tensor) -> tuple[Tensor, Tensor]:
             shares, log_ratio = frame.place(noise)
-            return shares, jnp.stack([log_ratio, term(shares)], axis=1)
+            return shares, jnp.stack([log_ratio, jax.vmap(of_shares(term, shared, own))(shares)], 1)
 
-        def advance(chains: hmc.Chains, turn: tuple[Tensor, hmc.Luck]) -> tuple[hmc.Chains, Any]:
+        def advance(
+            chains: hmc.Chains, turn: tuple[Tensor, hmc.Randomness]
+        ) -> tuple[hmc.Chains, Any]:
             moved = hmc.step(parts, jnp.array([1, turn[0]]), chains, turn[1])
             return moved, (moved.shares, moved.parts[:, 1], moved.noise[:, 0] != chains.noise[:, 0])
 
-        chains, trace = jax.lax.scan(advance, hmc.Chains(noise, *parts(noise)), (betas, luck))
+        chains, trace = jax.lax.scan(advance, hmc.Chains(noise, *parts(noise)), (betas, randomness))
         return chains.noise, trace
 
     return jax.vmap(one)(*each)
@@ -94,23 +87,21 @@ class Trace(NamedTuple):
     moved: Mask
 
 
-def _scores(
-    program: Program, head: Head, values: Values, docs: Documents, shares: Tensor
+def _scores_of_draws(
+    program: Program, head: Head, values: Values, docs: Documents, draws: Tensor
 ) -> Tensor:
-    return jax.vmap(one_at_a_time(scores_at(program, head, values, docs)))(shares)
+    return jax.vmap(lambda at: questions.scores_at(program, head, values, docs, at[None])[0])(draws)
 
 
 def raw_scores(fit: Fit, data: Dataset, row: int, shares: Matrix) -> Matrix:
     """One document's uncalibrated scores at each of these shares, (draws, outputs)."""
-    if not fit.program.own_scores:
+    if not fit.program.traits.own_scores:
         return fit.head_scores(shares, data.covariates[[row]])
     n_tiles = ladder(np.diff(data.counts.indptr)[row] / DEFAULT_WIDTH, ratio=ENTRY_RATIO)
-    docs = pack(
-        data, fit.hyper.n_topics, rows=np.array([row]), layout=Layout(1, n_tiles, DEFAULT_WIDTH)
-    )
-    compiled = jitted(fit.hyper.n_topics, _scores, fit.program, fit.head)
+    layout = Layout(1, n_tiles, DEFAULT_WIDTH)
+    docs = pack(data, fit.hyper.n_topics, rows=np.array([row]), layout=layout)
     with jax.enable_x64(False):
-        return np.asarray(compiled(fit.values(False), docs, shares.astype(np.float32)), np.float64)
+        return np.asarray(fit.ask(_scores_of_draws, docs, shares.astype(np.float32)), np.float64)
 
 
 def _take(tree: Any, which: Indices | int) -> Any:
@@ -118,7 +109,7 @@ def _take(tree: Any, which: Indices | int) -> Any:
 
 
 @dataclass(eq=False)
-class Party:
+class ChainGroup:
     """Some documents of about one length, with their frames and the state of their chains.
 
     Attributes
@@ -147,16 +138,13 @@ class Party:
             parts.append(function(*_take(each, some)))
         return jax.tree.map(lambda *leaves: np.concatenate(leaves)[: len(which)], *parts)
 
-    def _jitted(self, care: Care, function: Callable[..., Any], *static: Any) -> Callable[..., Any]:
-        return jitted(self.fit.hyper.n_topics, function, *static, sizes=self.n_entries, care=care)
-
     @property
     def everyone(self) -> Indices:
         """The positions of all the documents."""
         return np.arange(len(self.rows))
 
     @cached_property
-    def label_inputs(self) -> tuple[Calibration, Documents]:
+    def _given(self) -> tuple[Calibration, Documents]:
         """Each document's calibration, and the document as a block of one."""
         fit, data = self.fit, self.data.take(self.rows)
         rows = [fit.calibrations.at(np.inf if self.seeing else n) for n in lengths(data.counts)]
@@ -164,49 +152,42 @@ class Party:
         if self.seeing:  # as in training, without what the head measured afterwards
             table = table._replace(head_params=fit.head.given(table.head_params).params)
         layout = Layout(1, -(-self.n_entries // DEFAULT_WIDTH), DEFAULT_WIDTH)
-        if fit.program.standard:  # its scores depend on the words only through π
-            data, layout = data._replace(counts=csr_array(data.counts.shape)), Layout(1, 1, 1)
         blocks = [
             pack(data, fit.hyper.n_topics, rows=row[None], layout=layout) for row in self.everyone
         ]
         return table, stack(blocks)
 
-    @property
-    def values(self) -> Values:
-        """What the label terms run on. The standard program's need no topics."""
-        values = self.fit.values(False)
-        if not self.fit.program.standard:
-            return values
-        return values._replace(
-            word_topic=np.ones((1, self.fit.hyper.n_topics), np.float32),
-            hyper=replace(values.hyper, n_words=1),
-        )
+    def term(self, question: Callable[..., Tensor]) -> tuple[Traced, list[Tensor], list[Tensor]]:
+        """A label term, with the inputs that all the documents share and with their own."""
+        with jax.enable_x64(False):
+            example = _take(self._given, 0), self.modes[0].astype(np.float32)
+            traced, shared = self.fit.prepared(question, *example)
+        return traced, shared, traced.inputs(1, self._given)
+
+    @cached_property
+    def traced_model(self) -> Traced:
+        """The word model's computation, by which the compiled samplers are stored."""
+        return self.fit.declared.word_model.traced()
 
     @cached_property
     def geometry(self) -> tuple[Frame, Matrix]:
         """Each document's frame, and Laplace's precision in log π."""
-        mixture, n_topics = self.fit.mixture, self.fit.hyper.n_topics
-        bends = np.broadcast_to(np.float32(0), (len(self.rows), n_topics, n_topics))
+        mixture = mixture_of(self.fit, self.data.take(self.rows), seeing=self.seeing)
+        bends = np.broadcast_to(np.float32(0), (*self.modes.shape, self.modes.shape[1]))
         if self.seeing:
-            bend = self._jitted(Care.HASTY, _bends, *self.fit.compiled)
-            values = self.values
-            inputs = *self.label_inputs, self.modes.astype(np.float32)
+            term, shared, own = self.term(questions.label_term)
+            bend = partial(compiled(_bends, term, level=Optimisation.LOW), shared)
             with jax.enable_x64(False):
-                bends = self._in_calls(partial(bend, values), self.everyone, *inputs)
-        counts = self.data.counts[self.rows]
-        bags = stacked_bags(counts, mixture.topic_word.T, len(self.rows), self.n_entries)
-
-        def frames(bags: Bag, modes: Tensor, bends: Tensor) -> Any:
-            compiled = self._jitted(Care.HASTY, _frames)
-            return compiled(bags, mixture.word_model, mixture.alpha, modes, bends)
-
+                bends = self._in_calls(bend, self.everyone, own, self.modes.astype(np.float32))
+        bags = stacked_bags(mixture.counts, mixture.word_topic, len(self.rows), self.n_entries)
+        frames = partial(
+            compiled(_frames, self.traced_model, level=Optimisation.LOW), mixture.word_model
+        )
         with jax.enable_x64(True):
-            frame, precision = self._in_calls(frames, self.everyone, bags, self.modes, bends)
+            frame, precision = self._in_calls(
+                frames, self.everyone, bags, mixture.alpha, self.modes, bends
+            )
         return frame, precision
-
-    def one(self, position: int) -> tuple[Calibration, Documents, Frame]:
-        """What a sampler of single documents needs."""
-        return *_take(self.label_inputs, position), _take(self.geometry[0], position)
 
     @cached_property
     def noise(self) -> Matrix:
@@ -220,31 +201,33 @@ class Party:
         return np.ones(len(self.rows), np.float32)
 
     @cached_property
-    def _walker(self) -> tuple[Callable[..., Any], float]:
-        """The compiled steps, and the weight of their label term in train mode.
+    def _walker(self) -> tuple[Callable[..., Any], list[Tensor], float]:
+        """The compiled steps, each document's inputs to them, and the label's power in train mode.
 
-        That term is mostly λ log p(y | π), which lets the two modes share one compilation.
+        Train mode's term is mostly λ log p(y | π), which lets the two modes share a compilation.
         """
-        program, head = self.fit.compiled
-        if self.seeing and (program.train_mode or program.margin):
-            return self._jitted(Care.THOROUGH, _walk, program, head, label_term), 1.0
-        program, weight = replace(program, margin=False), self.fit.hyper.label_weight
-        return self._jitted(Care.THOROUGH, _walk, program, head, label_log_prob), weight
+        program, power = self.fit.program, self.fit.hyper.label_weight
+        question = questions.label_log_prob
+        if self.seeing and (program.traits.train_mode or program.margin):
+            question, power = questions.label_term, 1.0
+        term, shared, own = self.term(question)
+        steps = compiled(_walk, term, self.traced_model, level=Optimisation.HIGH)
+        return partial(steps, shared), own, power
 
-    def _luck(self, some: Indices) -> hmc.Luck:
+    def _randomness(self, some: Indices) -> hmc.Randomness:
         shape = len(some), STEPS_A_CALL, N_CHAINS
-        return hmc.Luck.of(
+        return hmc.Randomness.of(
             self.rng.standard_normal((*shape, self.fit.hyper.n_topics), np.float32),
             self.rng.random((2, *shape, 1), np.float32),
             self.reach[some, None, None, None],
         )
 
     def walk(self, which: Indices, betas: Vector | int, every: int = 0) -> Trace:
-        """Take so many steps in the party's own mode, or one for each power β of the label term.
+        """Take so many steps in the group's own mode, or one for each power β of the label term.
 
         There are a multiple of eight. The shares are kept at every so many, or by default not.
         """
-        (steps, weight), values = self._walker, self.values
+        steps, own, weight = self._walker
         if not isinstance(betas, np.ndarray):
             betas = np.full(betas, weight if self.seeing else 0.0)
         schedule = betas.astype(np.float32).reshape(-1, STEPS_A_CALL)
@@ -252,10 +235,10 @@ class Party:
         kept = turns % (every or np.inf) == 0
 
         def walk_some(some: Indices) -> Trace:
-            inputs = jax.device_put(_take((*self.label_inputs, self.geometry[0]), some))
+            inputs = jax.device_put(_take((own, self.geometry[0]), some))
             noise, traces = self.noise[some], []
             for powers, keep in zip(schedule, kept, strict=True):
-                noise, found = steps(values, powers, *inputs, np.asarray(noise), self._luck(some))
+                noise, found = steps(powers, *inputs, np.asarray(noise), self._randomness(some))
                 shares, terms, moved = map(np.asarray, found)
                 traces.append((shares[:, keep], terms.astype(np.float64), moved))
             self.noise[some] = noise
@@ -285,15 +268,15 @@ def _padded_sizes(counts: csr_array, n_topics: int) -> Indices:
     return np.asarray(sizes, np.intp)
 
 
-def parties(
+def chain_groups(
     fit: Fit, data: Dataset, modes: Matrix, seed: int, *, seeing: bool = False
-) -> Iterator[Party]:
+) -> Iterator[ChainGroup]:
     """All the documents, in groups that share a compiled shape and fit in memory."""
     sizes = _padded_sizes(data.counts, fit.hyper.n_topics)
     for size in np.unique(sizes):
         rows = np.flatnonzero(sizes == size)
-        most = min(len(rows) / 2, MOST_IN_PARTY, PARTY_CELLS / (size * fit.hyper.n_topics))
-        per_party = DOCUMENTS_A_CALL * int(np.ceil(most / DOCUMENTS_A_CALL))
-        for first in range(0, len(rows), per_party):
-            own, rng = rows[first : first + per_party], np.random.default_rng([seed, size, first])
-            yield Party(fit, data, own, modes[own], int(size), seeing, rng)
+        most = min(len(rows) / 2, MOST_IN_GROUP, GROUP_CELLS / (size * fit.hyper.n_topics))
+        per_group = DOCUMENTS_A_CALL * int(np.ceil(most / DOCUMENTS_A_CALL))
+        for first in range(0, len(rows), per_group):
+            own, rng = rows[first : first + per_group], np.random.default_rng([seed, size, first])
+            yield ChainGroup(fit, data, own, modes[own], int(size), seeing, rng)

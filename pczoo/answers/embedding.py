@@ -2,18 +2,26 @@
 
 from typing import Literal, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
-from pczoo.answers.fit import Fit
+from pczoo.answers.fit import warn_unless_converged
 from pczoo.arguments import check_choice
 from pczoo.arrays import Mask, Matrix
 from pczoo.data.inputs import CountsLike, matrix_of, word_names
 from pczoo.data.outside import topics_of
 from pczoo.data.validation import as_alpha, as_counts, check_vocabulary_size
+from pczoo.inference.runtime.chunks import FAINT, map_corpus, padded_table
+from pczoo.inference.runtime.compiled import compiled
 from pczoo.inference.runtime.tiles import Dataset
-from pczoo.models import Hyper
+from pczoo.inference.shapes import Tensor, normalise
+from pczoo.models import Documents, Embedder, Embedding
 from pczoo.models.parts import SOLVERS, word_model_at
+
+
+def _embed(solver: Embedder, word_topic: Tensor, alpha: Tensor, docs: Documents) -> Embedding:
+    return solver(docs.words(word_topic.T), alpha)
 
 
 @overload
@@ -83,15 +91,20 @@ def map_embedding(
     if concentration is None:
         # Scaling a word's probabilities leaves the multinomial's MAP as it is.
         topics = topics / peak[peak > 0]
-    hyper = Hyper(
-        n_topics=len(topics),
-        n_words=topics.shape[1],
-        alpha=as_alpha(alpha, len(topics)),
-        solver=SOLVERS[solver],
-        word_model=word_model_at(concentration),
-    )
-    fit, data = Fit.of_topics(topics, hyper), Dataset.of(counts)
+    word_topic, word_model = padded_table(topics), word_model_at(concentration)
+    tables = {dtype: word_topic.astype(dtype) for dtype in map(np.dtype, ("f4", "f8"))}
+    alphas = as_alpha(alpha, len(topics))
+
+    def on_chunk(docs: Documents) -> Embedding:
+        dtype, docs = docs.counts.dtype, docs._replace(word_model=word_model)
+        return Embedding(
+            *compiled(_embed)(SOLVERS[solver], tables[dtype], alphas.astype(dtype), docs)
+        )
+
+    precise = counts @ (topics.max(axis=0) < FAINT) > 0
+    doc_topic, converged = map_corpus(on_chunk, Dataset.of(counts), len(topics), precise)
+    doc_topic = normalise(doc_topic.astype(np.float64))
     if return_converged:
-        doc_topic, _, converged = fit.answer(data)
         return doc_topic, converged
-    return fit.predict(data).doc_topic
+    warn_unless_converged(SOLVERS[solver], converged)
+    return doc_topic

@@ -1,37 +1,54 @@
 """Everything that a fit learned, as one immutable value. Each answer comes from its program."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
-from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from pczoo.answers.mixture import Mixture, Reading, read_variant
+from pczoo.answers import questions
 from pczoo.answers.prediction import Prediction
-from pczoo.answers.program import STANDARD, Program
-from pczoo.answers.questions import Answer, Values, as_written, seeing_labels
-from pczoo.arrays import Mask, Matrix, Vector
+from pczoo.answers.program import Program, blank_documents
+from pczoo.answers.questions import Answer, Declared, Values
+from pczoo.arrays import Mask, Matrix
 from pczoo.calibration import Calibration, CalibrationTable
 from pczoo.data.validation import lengths
+from pczoo.inference.declarations import listening
 from pczoo.inference.documents import Documents
 from pczoo.inference.embedders.newton import Newton
-from pczoo.inference.runtime.chunks import map_corpus
-from pczoo.inference.runtime.compiled import jitted
-from pczoo.inference.runtime.tiles import Dataset, ladder
-from pczoo.inference.shapes import Params
-from pczoo.models import Head, Hyper
-from pczoo.models.heads import NO_LABELS
+from pczoo.inference.runtime.chunks import FAINT, map_corpus, padded_table
+from pczoo.inference.runtime.compiled import compiled, shapes_of
+from pczoo.inference.runtime.memo import Memo
+from pczoo.inference.runtime.tiles import Dataset, padded_vocabulary
+from pczoo.inference.runtime.tracing import Traced
+from pczoo.inference.shapes import Params, normalise
+from pczoo.models import Embedder, Head, Hyper
 
 NO_CHANCE = -1e4
 """The logit of a probability of exactly zero."""
-FAINT = 1e-12
-"""A word whose every probability is below this is embedded in float64."""
-SMALLEST_TABLE, TABLE_RATIO = 1024, 2
+
+
+def with_padding(params: Params) -> Params:
+    """The params, with more words in the topics. Those have no probability, and so no gradient."""
+    logits = params["topic_logits"]
+    padding = (0, padded_vocabulary(len(logits)) - len(logits)), (0, 0)
+    return params | {"topic_logits": np.pad(logits, padding, constant_values=NO_CHANCE)}
+
+
+def warn_unless_converged(solver: Embedder, converged: Mask) -> None:
+    """Warn if Newton's method, which should converge, did not for some document."""
+    if isinstance(solver, Newton) and not converged.all():
+        warnings.warn(
+            f"The embedding of {(~converged).sum()} documents (the first is row "
+            f"{converged.argmin()}) did not converge in {solver.max_steps} steps.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
 
 
 def logits_of(topic_word: Matrix) -> Matrix:
@@ -54,6 +71,8 @@ class Fit:
         For a model that predicts as it was trained: the calibration that it does not use.
     exact_topics
         Topics that were given or stored, which their logits would only round to.
+    memo
+        What has been worked out from the params.
     """
 
     program: Program
@@ -63,131 +82,120 @@ class Fit:
     calibrations: CalibrationTable
     recalibration: Calibration | None = None
     exact_topics: Matrix | None = field(default=None, repr=False)
-
-    @classmethod
-    def of_topics(cls, topic_word: Matrix, hyper: Hyper) -> "Fit":
-        """The standard program with these topics, and no labels."""
-        nothing = CalibrationTable([0.0], [Calibration.identity(NO_LABELS, {}, 0)])
-        return cls(STANDARD, NO_LABELS, hyper, {}, nothing, exact_topics=topic_word)
+    memo: Memo = field(default_factory=Memo, init=False, repr=False)
 
     def recalibrated(
         self, table: CalibrationTable, recalibration: Calibration | None = None
     ) -> "Fit":
         """The same params, and whatever has been worked out from them, with new calibrations."""
         twin = replace(self, calibrations=table, recalibration=recalibration)
-        vars(twin).update(vars(self) | vars(twin))
+        vars(twin).update(memo=self.memo)
         return twin
 
-    @cached_property
-    def _reading(self) -> Reading:
-        if not self.program.standard:
-            n_covariates = self.calibration.covariate_coef.shape[1]
-            return read_variant(self.program, self.params, self.head, self.hyper, n_covariates)
-        topic_word = self.exact_topics
-        if topic_word is None:
-            topic_word = softmax(
-                self.params["topic_logits"].T.astype(np.float64, order="C"), axis=1
+    @property
+    def n_covariates(self) -> int:
+        """The number of coded covariates."""
+        return int(self.calibration.covariate_coef.shape[1])
+
+    def _values(self, known: Matrix | None, dtype: Any) -> Values:
+        params, pads = self.params, self.program.traits.may_pad
+        table = None if known is None else padded_table(known) if pads else known.T
+        params = with_padding(params) if pads and known is None else params
+        params = {"intercept": np.zeros(self.head.n_outputs)} | params  # both links then have one
+        # A copy for each precision, since JAX can confuse them if two threads pass it one array.
+        copy = partial(jax.tree.map, partial(np.array, dtype=dtype, order="C"))
+        hyper = replace(self.hyper, alpha=copy(self.hyper.alpha))
+        return Values(copy(params), copy(table), hyper, self.head.link == "sqrt")
+
+    def check_unchanged(self) -> None:
+        """Refuse to go on if the objective no longer computes what it did at the first call."""
+        self.program.check_unchanged(self.head, self.hyper, self.params, self.n_covariates)
+
+    def prepared(self, question: Callable[..., Any], *examples: Any) -> tuple[Traced, list[Any]]:
+        """A question traced for arguments like these, and the model's own inputs to it.
+
+        It is traced once for each shape, in float64 if JAX has that enabled.
+        """
+        dtype = jax.dtypes.canonicalize_dtype(float)
+
+        def prepare() -> tuple[Traced, list[Any]]:
+            if question is questions.declared:
+                values = self._values(
+                    self.exact_topics if self.program.traits.may_pad else None, dtype
+                )
+            else:
+                values = self._values(self.declared.site, dtype)
+            traced = self.program.traces.get(
+                (*setting, self.head, shapes_of(values)), lambda: trace(values)
             )
-        alpha = np.full(self.hyper.n_topics, self.hyper.alpha, np.float64)
-        return Reading(topic_word, alpha, Mixture(topic_word, alpha, self.hyper.word_model))
+            return traced, jax.device_put(traced.inputs(0, values))
+
+        def trace(values: Values) -> Traced:
+            with listening() as calls:
+                traced = Traced.of(partial(question, self.program, self.head), values, *examples)
+            if calls["run"] and "answers" in self.program.traces:
+                self.check_unchanged()
+            return traced
+
+        setting = question, dtype, shapes_of(examples)
+        return self.memo.get(setting, prepare)
+
+    def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
+        """The compiled answer to one of `questions`."""
+        traced, own = self.prepared(question, *arguments)
+        inputs = [traced.inputs(place, each) for place, each in enumerate(arguments, start=1)]
+        return compiled(Traced.__call__, traced)(own, *inputs)
+
+    @property
+    def declared(self) -> Declared:
+        """The topics, α and word model, as the program declares them."""
+
+        def read() -> Declared:
+            docs = blank_documents(self.head, self.hyper.n_topics, self.n_covariates, np.float64)
+            with jax.enable_x64(True):
+                found: Declared = jax.tree.map(np.array, self.ask(questions.declared, docs))
+            site, looked_up = (t if t is None else t[:, : self.hyper.n_words] for t in found[:2])
+            return found._replace(
+                site=site, looked_up=site if self.program.traits.may_pad else looked_up
+            )
+
+        return self.memo.get("declared", read)
 
     @property
     def topic_word(self) -> Matrix:
-        """φ, as the program declares it."""
-        return self._reading.topic_word
-
-    @property
-    def alpha(self) -> Vector:
-        """The α that the embedding used, for each topic."""
-        return self._reading.alpha
-
-    @property
-    def is_mixture(self) -> bool:
-        """Whether the program's words are a mixture of topics."""
-        return self._reading.mixture is not None
-
-    @property
-    def mixture(self) -> Mixture:
-        """The topics, α and word model under which the program scores words."""
-        if self._reading.mixture is None:
-            raise ValueError(
-                "This variant's word factor is not the likelihood of a mixture of topics, so pczoo "
-                "cannot score, sample or integrate over its words."
-            )
-        return self._reading.mixture
-
-    @cached_property
-    def _values(self) -> dict[bool, Values]:
-        return {}
-
-    def values(self, double: bool) -> Values:
-        """What compiled answers run on, kept on the device.
-
-        The standard program only looks words up, so one size of table serves many vocabularies.
-        """
-        if double not in self._values:
-            params, hyper, table = dict(self.params), self.hyper, self.topic_word.T
-            if self.program.standard:
-                params.pop("topic_logits", None)
-                params.setdefault("intercept", np.zeros(self.head.n_outputs))
-                n_rows = ladder(len(table), SMALLEST_TABLE, TABLE_RATIO)
-                table = np.pad(table, ((0, n_rows - len(table)), (0, 0)))
-                hyper = replace(hyper, n_words=n_rows, alpha=self.alpha, word_term="map")
-            dtype = np.float64 if double else np.float32
-            arrays = jax.tree.map(lambda array: np.array(array, dtype, order="C"), (params, table))
-            # A copy for each precision: JAX can confuse them if two threads pass it one array.
-            hyper = replace(hyper, alpha=np.array(hyper.alpha, dtype))
-            with jax.enable_x64(double):
-                rooted = self.head.link == "sqrt"
-                self._values[double] = Values(*jax.device_put((*arrays, hyper, rooted)))
-        return self._values[double]
-
-    @property
-    def compiled(self) -> tuple[Program, Head]:
-        """What compiled answers depend on. The stock models share it, whatever their link."""
-        head = replace(self.head, link="linear") if self.program.standard else self.head
-        return self.program.answering, head
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_values"}
-
-    @cached_property
-    def _faint_words(self) -> Vector:
-        return np.asarray(self.topic_word.max(axis=0) < FAINT, np.float64)
+        """φ: the site ``topic_word`` if the words depend on it, or else what is looked up."""
+        site, looked_up = self.declared[:2]
+        is_site = looked_up is None or (site is not None and self.program.traits.declares_topics)
+        return np.asarray(site if is_site else normalise(looked_up))
 
     def answer(self, data: Dataset, *, seeing: bool = False) -> Answer:
         """Run the program: with blank labels, or `seeing` those of `data`.
 
         Train mode runs in float64, since a heavy label term swamps the words in float32.
         """
-        (program, head), n_topics = self.compiled, self.hyper.n_topics
-        if seeing and not self.program.has_train_mode:
+        traits = self.program.traits
+        if seeing and not traits.has_train_mode:
             raise ValueError("This variant has no train mode: no embedder here can see its label.")
-        bare = program.standard and not seeing  # then the head has no part in the compiled program
-        if bare:
-            given, program, head = Dataset.of(data.counts), STANDARD, NO_LABELS
-        else:
-            given = data if seeing else data._replace(labels=np.full_like(data.labels, np.nan))
 
         def on_chunk(docs: Documents) -> Answer:
-            values = self.values(docs.counts.dtype == np.float64)
-            sizes = values.word_topic.shape, values.word_topic.dtype, docs.counts.shape
-            if seeing and not program.train_mode:
-                compiled = jitted(n_topics, seeing_labels, program, head, sizes=sizes)
-                return Answer(*compiled(values, jax.tree.map(np.asarray, self.calibration), docs))
-            values = values._replace(params={}) if bare else values
-            return Answer(*jitted(n_topics, as_written, program, head, sizes=sizes)(values, docs))
+            if seeing:
+                row = jax.tree.map(np.asarray, self.calibration)
+                return Answer(*self.ask(questions.train_mode, row, docs))
+            return Answer(*self.ask(questions.predict_mode, docs))
 
-        precise: Mask | bool = seeing
-        if self._faint_words.any():
-            precise = seeing | (data.counts @ self._faint_words > 0)
+        faint = self.memo.get("faint", lambda: 1.0 * (self.topic_word.max(axis=0) < FAINT))
+        precise: Mask | bool = seeing or (faint.any() and data.counts @ faint > 0)
         # With the label in view there may be several peaks. Climb from predict mode's.
-        start = self.answer(data).doc_topic if seeing and not program.train_mode else None
-        doc_topic, scores, converged = map_corpus(on_chunk, given, n_topics, precise, start)
+        start = self.answer(data).doc_topic if seeing and not traits.train_mode else None
+        doc_topic, scores, converged = map_corpus(
+            on_chunk, data, self.hyper.n_topics, precise, start
+        )
         doc_topic = doc_topic.astype(np.float64)
-        if program.standard:
-            doc_topic /= doc_topic.sum(axis=1, keepdims=True)
-        if not program.own_scores:
+        totals = doc_topic.sum(axis=1, keepdims=True)
+        doc_topic /= np.where(
+            np.isclose(totals, 1, atol=1e-4), totals, 1
+        )  # undo float32's rounding
+        if scores is None:
             scores = self.head_scores(doc_topic, data.covariates)
         return Answer(doc_topic, scores.astype(np.float64), converged)
 
@@ -214,13 +222,7 @@ class Fit:
     def predict(self, data: Dataset, *, seeing: bool = False) -> Prediction:
         """`answer`, calibrated, with a warning if an embedder that should converge did not."""
         doc_topic, raw, converged = self.answer(data, seeing=seeing)
-        if isinstance(self.hyper.solver, Newton) and not converged.all():
-            warnings.warn(
-                f"The embedding of {(~converged).sum()} documents (the first is row "
-                f"{converged.argmin()}) did not converge in {self.hyper.solver.max_steps} steps.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+        warn_unless_converged(self.hyper.solver, converged)
         return self.calibrated(doc_topic, raw, data)
 
 

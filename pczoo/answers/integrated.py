@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from pczoo.answers.chains import N_CHAINS, Party, parties, raw_scores
+from pczoo.answers.chains import N_CHAINS, ChainGroup, chain_groups, raw_scores
 from pczoo.answers.fit import Fit
 from pczoo.answers.prediction import Prediction
 from pczoo.arrays import Indices, Mask, Matrix, Vector
@@ -47,24 +47,24 @@ def _schedule(n_steps: int) -> Vector:
     return np.linspace(0, 1, n_steps + 1) ** 3
 
 
-def _settle(party: Party, which: Indices, n_steps: int) -> None:
+def _settle(group: ChainGroup, which: Indices, n_steps: int) -> None:
     """Documents that need a long run mix slowly, and so need longer to forget where they began."""
-    party.warm_up(which, int(np.clip(n_steps // 2, FEWEST_STEPS, MOST_SETTLING)))
+    group.warm_up(which, int(np.clip(n_steps // 2, FEWEST_STEPS, MOST_SETTLING)))
 
 
-def _average(party: Party, which: Indices, n_steps: int) -> tuple[Matrix, Vector]:
+def _average(group: ChainGroup, which: Indices, n_steps: int) -> tuple[Matrix, Vector]:
     """Each chain's log mean of p(y | π), and the effective part of each document's draws."""
-    terms = party.walk(which, n_steps).terms
+    terms = group.walk(which, n_steps).terms
     weights = np.exp(terms - terms.max(axis=(1, 2), keepdims=True))
     effective = weights.mean(axis=(1, 2)) ** 2 / (weights**2).mean(axis=(1, 2))
     return logsumexp(terms, axis=1) - np.log(n_steps), effective
 
 
-def _anneal(party: Party, which: Indices, n_steps: int) -> Matrix:
+def _anneal(group: ChainGroup, which: Indices, n_steps: int) -> Matrix:
     """Each chain's log weight. The chains are then put back in predict mode."""
-    before, betas = party.noise.copy(), _schedule(n_steps)
-    terms = party.walk(which, betas[:-1]).terms
-    party.noise[:] = before
+    before, betas = group.noise.copy(), _schedule(n_steps)
+    terms = group.walk(which, betas[:-1]).terms
+    group.noise[:] = before
     return np.asarray(np.einsum("dsc,s->dc", terms, np.diff(betas)))
 
 
@@ -72,11 +72,11 @@ def _rounded_up(steps: Vector | float) -> Indices:
     return np.asarray(2 ** np.ceil(np.log2(np.clip(steps, FEWEST_STEPS, MOST_STEPS))), np.intp)
 
 
-def _integrate(party: Party, tolerance: float) -> Matrix:
+def _integrate(group: ChainGroup, tolerance: float) -> Matrix:
     """(documents, 2): the estimate and its error. A pilot run says how much work each needs."""
-    everyone, pilot = party.everyone, int(_rounded_up(PILOT_STEPS * (TOLERANCE / tolerance) ** 2))
-    _settle(party, everyone, pilot)
-    chains, effective = _average(party, everyone, pilot)
+    everyone, pilot = group.everyone, int(_rounded_up(PILOT_STEPS * (TOLERANCE / tolerance) ** 2))
+    _settle(group, everyone, pilot)
+    chains, effective = _average(group, everyone, pilot)
     run_lengths = np.full(len(everyone), pilot)
 
     def summary() -> tuple[Matrix, Vector]:
@@ -93,18 +93,18 @@ def _integrate(party: Party, tolerance: float) -> Matrix:
         while pending.any():
             n_steps = steps[pending].min()
             which = np.flatnonzero(pending & (steps == n_steps))
-            _settle(party, which, n_steps)
+            _settle(group, which, n_steps)
             run_lengths[which] = n_steps
             excess = run(which, n_steps)
             pending[which] = (excess > ENOUGH) & (n_steps < MOST_STEPS)
             steps[which] = _rounded_up(n_steps * np.minimum(excess, 8))
 
     def average(which: Indices, n_steps: int) -> Vector:
-        chains[which], effective[which] = _average(party, which, n_steps)
+        chains[which], effective[which] = _average(group, which, n_steps)
         return np.where(effective[which] < LEAST_EFFECTIVE, 0, summary()[1][which])
 
     def anneal(which: Indices, n_steps: int) -> Vector:
-        chains[which] = _anneal(party, which, n_steps)
+        chains[which] = _anneal(group, which, n_steps)
         allowed = MOST_VARIANCE * tolerance / TOLERANCE
         return np.asarray(np.maximum(summary()[1], chains.var(axis=1) / allowed)[which])
 
@@ -121,10 +121,10 @@ def integrated_log_prob(
     """log p(y | x), in the user's units, given the model's prediction at the MAP."""
     found = np.zeros((data.n_docs, 2))
 
-    def integrate(party: Party) -> None:
-        found[party.rows] = _integrate(party, tolerance)
+    def integrate(group: ChainGroup) -> None:
+        found[group.rows] = _integrate(group, tolerance)
 
-    thread_map(integrate, parties(fit, data, prediction.doc_topic, seed))
+    thread_map(integrate, chain_groups(fit, data, prediction.doc_topic, seed))
     in_units = prediction.log_prob(data.labels)
     units = in_units - prediction.by_head(Head.encoded_log_prob, data.labels)
     return Integrated(found[:, 0] + units, found[:, 1])
@@ -134,14 +134,14 @@ def integrated_mean(fit: Fit, data: Dataset, function: Callable[[Any, Matrix], M
     """The posterior mean of a function of the head and its calibrated scores."""
     n_tokens, means = lengths(data.counts), {}
 
-    def average(party: Party) -> None:
-        _settle(party, party.everyone, MEAN_STEPS)
-        shares = party.walk(party.everyone, MEAN_STEPS, every=1).shares
-        for row, draws in zip(party.rows, shares, strict=True):
+    def average(group: ChainGroup) -> None:
+        _settle(group, group.everyone, MEAN_STEPS)
+        shares = group.walk(group.everyone, MEAN_STEPS, every=1).shares
+        for row, draws in zip(group.rows, shares, strict=True):
             raw = raw_scores(fit, data, row, draws.reshape(-1, draws.shape[-1]).astype(np.float64))
             calibration = fit.calibrations.at(n_tokens[row])
             scores = calibration.apply(raw, data.covariates[[row]])
             means[row] = function(calibration.head_for(fit.head), scores).mean(axis=0)
 
-    thread_map(average, parties(fit, data, fit.predict(data).doc_topic, seed=0))
+    thread_map(average, chain_groups(fit, data, fit.predict(data).doc_topic, seed=0))
     return np.array([means[row] for row in range(data.n_docs)])

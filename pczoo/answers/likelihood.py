@@ -1,7 +1,10 @@
 """Held-out likelihood of the words, under a fitted model or anyone's topics."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,16 +13,18 @@ from scipy.sparse import csr_array
 from scipy.special import gammaln
 from sklearn.base import BaseEstimator
 
-from pczoo.answers.fit import fit_of
-from pczoo.answers.mixture import Mixture
+from pczoo.answers.fit import Fit, fit_of
+from pczoo.answers.mixtures import mixture_of, whole_topics
 from pczoo.arguments import check_choice, check_number, draw_seed, examples
-from pczoo.arrays import Mask, Matrix, Objects, Seed, Vector
+from pczoo.arrays import Mask, Objects, Seed, Vector
+from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike, matrix_of, word_names
 from pczoo.data.outside import topics_of
 from pczoo.data.validation import as_alpha, as_counts, check_vocabulary_size, check_whole, lengths
+from pczoo.inference.bag import Mixture
 from pczoo.inference.heldout import driver, exact
 from pczoo.inference.heldout.base import Settings
-from pczoo.inference.runtime.tiles import ladder
+from pczoo.inference.runtime.tiles import Dataset, ladder
 from pczoo.inference.word_model import MULTINOMIAL
 from pczoo.limits import check_size
 from pczoo.models import Multinomial
@@ -31,6 +36,8 @@ AUTO_MAX_WALK = 4096
 MANY_DOCUMENTS = 2000
 """The errors of more documents than this average out, so each gets fewer particles."""
 MAX_WALK = 1_000_000
+CELLS_AT_ONCE = 2**24
+"""Non-zeros × topics whose probabilities are held at one time."""
 UNRELIABLE_K = 0.7
 FEWEST_EFFECTIVE = 4
 
@@ -120,10 +127,11 @@ class HeldoutScore:
 
 def heldout_likelihood(
     topic_word: BaseEstimator | ArrayLike,
-    X: CountsLike,
+    X: CountsLike | Dataset,
     alpha: ArrayLike | None = None,
     method: str = "auto",
     *,
+    covariates: CovariatesLike = None,
     concentration: float | None = None,
     protocol: str = "document",
     coefficient: bool = False,
@@ -143,6 +151,8 @@ def heldout_likelihood(
         By default the model's own, or 0.1 for a matrix.
     method : {"auto", "sequential", "annealed", "exact", "importance", "laplace", "elbo", "plugin"}
         Only the first four are accurate enough to rank good models.
+    covariates : DataFrame, optional
+        For a variant whose prior or topics depend on them.
     concentration : float, optional
         s, for the bursty word model. By default the model's own, or the multinomial for a matrix.
     protocol : {"document", "completion"}
@@ -173,41 +183,65 @@ def heldout_likelihood(
     check_choice("proposal", proposal, driver.METHODS["importance"].variants)
     if n_samples is not None:
         check_number("n_samples", n_samples, 2, whole=True)
-    mixture, counts, names = _inputs(topic_word, X)
-    if alpha is not None:
-        mixture = mixture._replace(alpha=as_alpha(alpha, len(mixture.alpha)))
-    if concentration is not None:
-        mixture = mixture._replace(word_model=word_model_at(concentration))
-    multinomial = isinstance(mixture.word_model, Multinomial)
+    data, names, mixtures, fit = _inputs(topic_word, X, covariates)
+    counts, first = data.counts, mixtures(data.take(np.arange(1)))
+    word_model = first.word_model if concentration is None else word_model_at(concentration)
+    multinomial, n_topics = isinstance(word_model, Multinomial), first.alpha.shape[1]
     if not (multinomial or method == "auto" or driver.METHODS[method].any_word_model):
         raise ValueError(
             f"method={method!r} is for multinomial words, but the word model is "
-            f"{type(mixture.word_model).__name__.lower()}. Use 'auto', 'importance', "
+            f"{type(word_model).__name__.lower()}. Use 'auto', 'importance', "
             "'laplace' or 'plugin'."
         )
-    _check_feasible(method, counts, len(mixture.alpha))
-    rng = np.random.default_rng(draw_seed(random_state))
-    possible = _possible(counts, mixture.topic_word, names)
+    _check_feasible(method, counts, n_topics)
+    alphas = None if alpha is None else as_alpha(alpha, n_topics)
+    rng, gram = np.random.default_rng(draw_seed(random_state)), None
+    if (method, point) == ("plugin", "regression"):
+        if fit is not None and fit.program.traits.topics_vary:
+            raise ValueError("This model's topics differ by document. Pass point='map'.")
+        topics = first.word_topic.T if fit is None else whole_topics(fit, data.covariates)[0]
+        gram = topics @ topics.T
+    dead_words: set[int] = set()
 
     def estimate(part: csr_array) -> tuple[Vector, Objects]:
         chosen = _choose(method, part, multinomial)
         results = np.tile([[0.0], [0.0], [np.nan], [np.nan]], len(chosen))
-        for name in sorted(set(chosen)):
-            rows = np.flatnonzero((chosen == name) & possible & (np.diff(part.indptr) > 0))
+        slabs = part.indptr[1:] // (CELLS_AT_ONCE // n_topics)
+        for name, slab in sorted(set(zip(chosen, slabs, strict=True))):
+            rows = np.flatnonzero((chosen == name) & (slabs == slab))
+            some = data._replace(counts=part).take(rows)
+            mixture = mixtures(some)._replace(word_model=word_model)
+            if alphas is not None:
+                mixture = mixture._replace(alpha=np.broadcast_to(alphas, mixture.alpha.shape))
+            dead = mixture.word_topic.max(axis=1) == 0
+            dead_words.update(some.counts.indices[dead[mixture.counts.indices]])
+            possible = mixture.counts @ dead == 0
+            scored = np.flatnonzero(possible & (np.diff(some.counts.indptr) > 0))
             variant = {"plugin": point, "importance": proposal}.get(name, "")
             effort = driver.METHODS[name].n_samples
             effort //= 4 if name == "sequential" and len(chosen) > MANY_DOCUMENTS else 1
             settings = Settings(effort and int(n_samples or effort), variant)
-            if len(rows):
+            if len(scored):
                 seed = int(rng.integers(2**31))
-                results[:, rows] = driver.run(name, settings, part[rows], *mixture, seed)
+                results[:, rows[scored]] = driver.run(
+                    name, settings, mixture.take(scored), gram, seed
+                )
             if not effort:
                 results[1] = 0.0 if name == "exact" else np.nan
-        results[0, ~possible] = -np.inf
+            results[0, rows[~possible]] = -np.inf
         return results, chosen
 
     given = _random_half(counts, rng) if protocol == "completion" else None
     (log_prob, mcse, ess, pareto_k), chosen = estimate(counts)
+    possible = log_prob != -np.inf
+    if dead_words:
+        named = [f"column {word}" if names is None else names[word] for word in sorted(dead_words)]
+        warnings.warn(
+            f"No topic can produce {examples(named)}, so {(~possible).sum()} documents score -inf "
+            f"(the first is row {possible.argmin()}). Smooth the topics, or drop those words.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
     if given is not None:  # log p(rest | half) = log p(all) − log p(half)
         (given_log_prob, given_mcse, given_ess, given_k), _ = estimate(given)
         log_prob[possible] -= given_log_prob[possible]
@@ -228,16 +262,23 @@ def log_coefficient(counts: csr_array) -> Vector:
     return np.asarray(gammaln(lengths(counts) + 1) - lengths(factorials))
 
 
-def _inputs(source: object, X: CountsLike) -> tuple[Mixture, csr_array, Objects | None]:
-    """The mixture of a model or a matrix, the counts over its words, and their names."""
+def _inputs(
+    source: object, X: Any, covariates: CovariatesLike
+) -> tuple[Dataset, Objects | None, Callable[[Dataset], Mixture], Fit | None]:
+    """The documents, the names of their words, what gives their mixtures, and the model if any."""
     if hasattr(source, "objective"):
-        mixture, columns = fit_of(source).mixture, vars(source)["schema_"].columns
-        names = word_names(X) if columns.names is None else columns.names
-        return mixture, columns.counts(X, type(source).__name__), names
+        fit, schema = fit_of(source), vars(source)["schema_"]
+        names = word_names(X) if schema.columns.names is None else schema.columns.names
+        data = X if isinstance(X, Dataset) else schema.for_shares(fit, X, covariates)
+        return data, names, partial(mixture_of, fit), fit
     topics, counts = topics_of(source, word_names(X)), as_counts(matrix_of(X))
     check_vocabulary_size(counts, topics)
     alpha = as_alpha(getattr(source, "doc_topic_prior_", 0.1), len(topics))
-    return Mixture(topics, alpha, MULTINOMIAL), counts, word_names(X)
+
+    def mixtures(data: Dataset) -> Mixture:
+        return Mixture(data.counts, topics.T, np.tile(alpha, (data.n_docs, 1)), MULTINOMIAL)
+
+    return Dataset.of(counts), word_names(X), mixtures, None
 
 
 def _choose(method: str, counts: csr_array, multinomial: bool) -> Objects:
@@ -259,22 +300,6 @@ def _check_feasible(method: str, counts: csr_array, n_topics: int) -> None:
         problem = f"With {n_topics} topics and {longest:,} tokens, the exact recursion's"
         check_size(f"{problem} number of cells", cells, exact.MAX_CELLS, remedy)
         check_size(f"{problem} number of steps", cells * longest, exact.MAX_WORK, remedy)
-
-
-def _possible(counts: csr_array, topics: Matrix, names: Objects | None) -> Mask:
-    """Which documents have no word of probability zero. Warns of the others."""
-    dead = topics.max(axis=0) == 0
-    possible = np.asarray(counts @ dead.astype(float) == 0)
-    if not possible.all():
-        words = np.unique(counts.indices[dead[counts.indices]])
-        named = [f"column {word}" for word in words] if names is None else names[words]
-        warnings.warn(
-            f"No topic can produce {examples(named)}, so {(~possible).sum()} documents score -inf "
-            f"(the first is row {possible.argmin()}). Smooth the topics, or drop those words.",
-            RuntimeWarning,
-            stacklevel=3,
-        )
-    return possible
 
 
 def _random_half(counts: csr_array, rng: np.random.Generator) -> csr_array:

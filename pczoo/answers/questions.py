@@ -1,4 +1,7 @@
-"""What a trained program says about one block of documents. These functions are compiled."""
+"""The questions that a trained program can be asked about a block of documents.
+
+Each is a function of the program, the head, and then arrays, so that `Fit.prepared` can trace it.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,31 +9,45 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from pczoo.answers.program import Program
+from pczoo.answers.program import Program, declared_mixture
 from pczoo.calibration import Calibration
+from pczoo.inference.declarations import Override
 from pczoo.inference.documents import Documents, Words
-from pczoo.inference.embedders.base import Embedder, Embedding, Term, Watched
+from pczoo.inference.embedders.base import Embedder, Embedding, Term
+from pczoo.inference.embedders.newton import Newton
 from pczoo.inference.objective import run, run_at
-from pczoo.inference.shapes import Params, Scalar, Tensor, product
-from pczoo.models import Head, Hyper
+from pczoo.inference.runtime.tracing import Traced
+from pczoo.inference.shapes import Params, Scalar, Tensor, normalise, product
+from pczoo.models import Head, Hyper, WordModel
 
 
 class Values(NamedTuple):
-    """Every number that a trained program runs on. The topics have a row for each word.
+    """Every number that a trained program runs on.
 
-    The standard program is compiled once for both links, and `rooted` says which it has.
+    Attributes
+    ----------
+    word_topic
+        The site ``topic_word``, if it is known, with a row for each word. It need not then be
+        worked out again for every block.
+    rooted
+        Whether the link is √π. As a number, it lets both links share a compiled sampler.
     """
 
     params: Params
-    word_topic: Tensor
+    word_topic: Tensor | None
     hyper: Hyper
     rooted: Scalar
 
     @property
     def sites(self) -> Params:
-        """The params, and the topics, which need not be worked out again for every block."""
-        return {"topic_word": self.word_topic.T} | self.params
+        """The values of the program's sites, by name."""
+        return (
+            self.params
+            if self.word_topic is None
+            else {"topic_word": self.word_topic.T} | self.params
+        )
 
 
 class Answer(NamedTuple):
@@ -41,36 +58,125 @@ class Answer(NamedTuple):
     converged: Tensor
 
 
-def as_written(program: Program, head: Head, values: Values, docs: Documents) -> Answer:
-    """Run the objective. With blank labels this is predict mode, for every model."""
-    return _embedding_by(values.hyper.solver, program, head, values, docs)
+class Declared(NamedTuple):
+    """What a program declares for a document that has the average covariates.
+
+    Attributes
+    ----------
+    site, looked_up
+        Its site ``topic_word``, and the topics that it first gave to `docs.words`, if any.
+    pull
+        The slope in π of the label term that it gave to `embed`, although the label was blank.
+    """
+
+    site: Tensor | None
+    looked_up: Tensor | None
+    alpha: Tensor
+    word_model: WordModel
+    pull: Tensor
 
 
-def _embedding_by(
-    embedder: Embedder, program: Program, head: Head, values: Values, docs: Documents
+def _blank(docs: Documents) -> Documents:
+    """The documents with labels that are blank already while the program is being traced."""
+    with jax.ensure_compile_time_eval():
+        return docs._replace(
+            labels=jax.device_put(np.full(docs.labels.shape, np.nan, docs.labels.dtype))
+        )
+
+
+def declared(program: Program, head: Head, values: Values, docs: Documents) -> Declared:
+    """The parts of the model that belong to no one document."""
+    uneven = docs.start * normalise(1.0 + jnp.arange(docs.start.shape[1])) * docs.start.shape[1]
+    outcome = run_at(program.objective, values.sites, _blank(docs), head, values.hyper, uneven)
+    words, alpha = declared_mixture(outcome, values.hyper)
+    given = [call.arguments[0] for call in outcome.calls["words"]]
+    own = [
+        call.arguments[0]
+        for call in outcome.calls["words"]
+        if words and call.value.probs is words.probs
+    ]
+    terms = [call.arguments[2] for call in outcome.calls["embed"] if call.arguments[2]]
+    return Declared(
+        outcome.recorded.get("topic_word"),
+        next(iter(own + given), None),
+        jnp.broadcast_to(alpha, uneven.shape)[0],
+        words.model if words else values.hyper.word_model,
+        jax.grad(lambda at: sum((term(at)[0] for term in terms), 0.0))(uneven)[0],
+    )
+
+
+def own_mixtures(
+    program: Program, head: Head, values: Values, docs: Documents
+) -> tuple[Tensor, Tensor]:
+    """The probability of each word of each document under each topic, and each document's α."""
+    outcome = run_at(program.objective, values.sites, docs, head, values.hyper, docs.start)
+    words, alpha = declared_mixture(outcome, values.hyper)
+    assert words is not None
+    return words.probs, jnp.broadcast_to(alpha, docs.start.shape)
+
+
+_newton = jax.jit(Newton.__call__)  # so that its long trace is made once for each shape
+
+
+def _embedded(
+    program: Program, head: Head, values: Values, docs: Documents, embed: Override
 ) -> Answer:
-    watched = Watched(embedder)
-    hyper = replace(values.hyper, solver=watched)
-    report = run(program.objective, values.sites, docs, head, hyper).report
+    outcome = run(
+        program.objective,
+        values.sites,
+        docs,
+        head,
+        values.hyper,
+        embed=embed,
+        held_fixed=lambda _, value: value,
+    )
     converged = jnp.ones(len(docs.real), bool)
-    for call in watched.calls:
-        converged &= call.answer.converged
-    return Answer(report.doc_topic, report.scores, converged)
+    for call in outcome.calls["embed"]:
+        converged &= call.value.converged
+    return Answer(outcome.report.doc_topic, outcome.recorded.get("scores"), converged)
 
 
-def scores_at(program: Program, head: Head, values: Values, docs: Documents) -> Term:
-    """The program's uncalibrated scores, as a function of the shares."""
+def predict_mode(program: Program, head: Head, values: Values, docs: Documents) -> Answer:
+    """Run the objective with blank labels. A label term that is then constant is left out."""
 
-    def scores(doc_topic: Tensor) -> Tensor:
-        if program.standard:
-            own, coef = head.given(values.params, docs.covariates), values.params["coef"]
-            under_root = replace(own, link="sqrt").features(doc_topic)
-            features = jnp.where(values.rooted, under_root, own.features(doc_topic))
-            return product(features, coef.T) + own.offset
-        outcome, _ = run_at(program.objective, values.sites, docs, head, values.hyper, doc_topic)
+    def embed(solver: Embedder, words: Words, alpha: Scalar, term: Term | None) -> Embedding:
+        if term is not None and Traced.of(term, words.start).uses[0]:
+            return solver(words, alpha, term)
+        return (_newton if isinstance(solver, Newton) else type(solver).__call__)(
+            solver, words, alpha, None
+        )
+
+    return _embedded(program, head, values, _blank(docs), embed)
+
+
+def train_mode(
+    program: Program, head: Head, values: Values, calibration: Calibration, docs: Documents
+) -> Answer:
+    """Run the objective with the labels. If its embedder does not see them, it is shown them."""
+
+    def embed(solver: Embedder, words: Words, alpha: Scalar, term: Term | None) -> Embedding:
+        if program.traits.train_mode:
+            return solver(words, alpha, term)
+        seen = _with_bend_of_root(
+            _label_term(program, head, values, calibration, docs), values.rooted
+        )
+        return solver(words, alpha, seen if term is None else lambda at: seen(at) + term(at))
+
+    return _embedded(program, head, values, docs, embed)
+
+
+def scores_at(
+    program: Program, head: Head, values: Values, docs: Documents, doc_topic: Tensor
+) -> Tensor:
+    """The program's uncalibrated scores at these shares."""
+    if program.traits.own_scores:
+        outcome = run_at(program.objective, values.sites, docs, head, values.hyper, doc_topic)
         return outcome.report.scores
-
-    return scores
+    own = head.given(values.params, docs.covariates)
+    under_root, plain = (replace(own, link=link).features(doc_topic) for link in ("sqrt", "linear"))
+    return (
+        product(jnp.where(values.rooted, under_root, plain), values.params["coef"].T) + own.offset
+    )
 
 
 def _straightened(function: Callable[[Tensor], Tensor], doc_topic: Tensor) -> Tensor:
@@ -78,44 +184,6 @@ def _straightened(function: Callable[[Tensor], Tensor], doc_topic: Tensor) -> Te
     at = jax.lax.stop_gradient(doc_topic)
     value, change = jax.jvp(function, (at,), (doc_topic - at,))
     return value + change
-
-
-def label_term(
-    program: Program, head: Head, values: Values, calibration: Calibration, docs: Documents
-) -> Term:
-    """What the labels add to the embedding's objective in train mode.
-
-    A train-mode objective has its own. For the others it is a diagnostic: λ times the log
-    likelihood, or minus the hinge. Its curvature is Gauss–Newton's.
-    """
-    hyper = values.hyper
-    if program.train_mode:
-        calls = run_at(program.objective, values.sites, docs, head, hyper, docs.start)[1].calls
-        if terms := [call.term for call in calls if call.term is not None]:
-            return terms[0]
-    raw = scores_at(program, head, values, docs)
-
-    def term(doc_topic: Tensor) -> Tensor:
-        scores = _straightened(raw, doc_topic)
-        if program.margin:
-            return -hyper.label_weight * head.given(values.params).hinge_of_scores(
-                scores, docs.labels
-            )
-        own = head.given(calibration.head_params)
-        calibrated = calibration.apply(scores, docs.covariates)
-        return hyper.label_weight * own.log_prob_of_scores(calibrated, docs.labels)
-
-    return term
-
-
-def label_log_prob(
-    program: Program, head: Head, values: Values, calibration: Calibration, docs: Documents
-) -> Term:
-    """log p(y | π) as predictions give it, up to a constant for the label's units."""
-    raw, own = scores_at(program, head, values, docs), calibration.head_for(head)
-    return lambda at: own.log_prob_of_scores(
-        calibration.apply(raw(at), docs.covariates), docs.labels
-    )
 
 
 def _with_bend_of_root(term: Term, rooted: Scalar) -> Term:
@@ -129,14 +197,57 @@ def _with_bend_of_root(term: Term, rooted: Scalar) -> Term:
     return bent
 
 
-def seeing_labels(
+def _label_term(
     program: Program, head: Head, values: Values, calibration: Calibration, docs: Documents
-) -> Answer:
-    """Train mode, for an objective that has none: run it with an embedder that sees the labels."""
-    seen = _with_bend_of_root(label_term(program, head, values, calibration, docs), values.rooted)
-    solver = values.hyper.solver
+) -> Term:
+    hyper = values.hyper
+    if program.traits.train_mode:
+        calls = run_at(program.objective, values.sites, docs, head, hyper, docs.start).calls
+        if not calls["embed"]:
+            raise ValueError(
+                "This variant sees its label without embed, so it has no posterior there."
+            )
+        term: Term = calls["embed"][0].arguments[2] or (lambda at: jnp.zeros(len(at)))
+        return term
 
-    def embedder(words: Words, alpha: Scalar, term: Term | None = None) -> Embedding:
-        return solver(words, alpha, seen if term is None else lambda at: seen(at) + term(at))
+    def diagnostic(doc_topic: Tensor) -> Tensor:
+        scores = _straightened(lambda at: scores_at(program, head, values, docs, at), doc_topic)
+        if program.margin:
+            return -hyper.label_weight * head.given(values.params).hinge_of_scores(
+                scores, docs.labels
+            )
+        calibrated = calibration.apply(scores, docs.covariates)
+        own = head.given(calibration.head_params)
+        return hyper.label_weight * own.log_prob_of_scores(calibrated, docs.labels)
 
-    return _embedding_by(embedder, program, head, values, docs)
+    return diagnostic
+
+
+def label_term(
+    program: Program,
+    head: Head,
+    values: Values,
+    given: tuple[Calibration, Documents],
+    shares: Tensor,
+) -> Tensor:
+    """What the label of a single document adds to its embedding's objective in train mode.
+
+    A train-mode objective has a term of its own. For the others it is a diagnostic: λ times the
+    log likelihood, or minus λ times the hinge, with Gauss–Newton's curvature.
+    """
+    return _label_term(program, head, values, *given)(shares[None])[0]
+
+
+def label_log_prob(
+    program: Program,
+    head: Head,
+    values: Values,
+    given: tuple[Calibration, Documents],
+    shares: Tensor,
+) -> Tensor:
+    """log p(y | π) of a single document as predictions give it, in the encoded label's units."""
+    calibration, docs = given
+    scores = calibration.apply(
+        scores_at(program, head, values, docs, shares[None]), docs.covariates
+    )
+    return calibration.head_for(head).log_prob_of_scores(scores, docs.labels)[0]

@@ -44,7 +44,7 @@ class Averages:
         if fit.head.n_outputs:
             means = prediction.mean()
             effects = (means - means.mean(axis=0)).T @ shares / shares.sum(axis=0)
-        if fit.head.n_outputs and not fit.program.own_scores:
+        if fit.head.n_outputs and not fit.program.traits.own_scores:
             excess = features - features.mean(axis=0)
             coef = fit.head.contrasts(fit.params["coef"], shares.mean(axis=0))
             covariances = (excess.T @ (excess @ coef.T) * coef.T).sum(axis=1)
@@ -54,7 +54,7 @@ class Averages:
     @classmethod
     def simulated(cls, fit: Fit, prevalence: Vector, n_docs: int = 20_000) -> "Averages":
         """From shares drawn around `prevalence`, for a model whose documents are gone."""
-        concentration = np.maximum(fit.alpha.sum() * prevalence, 1e-6)
+        concentration = np.maximum(fit.declared.alpha.sum() * prevalence, 1e-6)
         shares = np.random.default_rng(0).dirichlet(concentration, n_docs)
         data = Dataset.of(csr_array(np.ones((n_docs, 1))))
         found = cls.of(fit, fit.calibrated(shares, fit.head_scores(shares, data.covariates), data))

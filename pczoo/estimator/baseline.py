@@ -21,8 +21,8 @@ from pczoo.data.splitting import tuning_folds
 from pczoo.estimator.predicting import Predicts, head_serves
 from pczoo.estimator.schema import Training
 from pczoo.fitting.heads import base_models
-from pczoo.fitting.memo import Memo
-from pczoo.inference.runtime.threads import thread_map, undisturbed
+from pczoo.inference.runtime.memo import Memo
+from pczoo.inference.runtime.threads import one_blas_thread, thread_map
 from pczoo.inference.runtime.tiles import Dataset, has_label
 from pczoo.models import Head
 from pczoo.models.heads.likelihood import COVARIATE_SCALE
@@ -101,7 +101,7 @@ class LinearBaseline(Predicts, BaseEstimator):
             known = np.flatnonzero(has_label(labels))
             return _tuned(part[0], rows[known], labels[known], training.groups[known], data, seed)
 
-        with undisturbed():
+        with one_blas_thread():
             weights, self.intercept_, own = Linear.join(thread_map(tune, head.parts()))
         self.coef_ = weights.T
         self.head_, self.seen_ = replace(head, params=own), training.seen

@@ -39,6 +39,7 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
 
     def _keep(self, fit: Fit, record: Record, schema: Schema, seen: Seen | None) -> None:
         """Take on a fit, and show its parts under scikit-learn's names."""
+        fit.check_unchanged()
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self._keep_schema(schema)
@@ -46,7 +47,8 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         self.components_ = fit.topic_word
         self.params_ = fit.params
         self.calibration_ = fit.calibration
-        self.alpha_ = float(fit.alpha[0]) if (fit.alpha == fit.alpha[0]).all() else fit.alpha
+        alpha = fit.declared.alpha
+        self.alpha_ = float(alpha[0]) if (alpha == alpha[0]).all() else alpha
         self.concentration_ = getattr(fit.hyper.word_model, "concentration", None)
         self.hyper_, self.label_weight_ = fit.hyper, fit.hyper.label_weight
         self.start_ = record.start
@@ -58,9 +60,9 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         self.topic_names_ = list(record.names)
         self.descriptions_ = schema.columns.descriptions
         self.reader_settings_ = schema.columns.reader_settings
-        self.head_ = fit.calibration.head_for(fit.head)
+        self.head_ = replace(fit.calibration.head_for(fit.head), calibration=fit.calibration)
         self.noise_scale_ = fit.head.coding.scale * self.head_.params.get("noise", np.empty(0))
-        if not fit.program.own_scores:
+        if not fit.program.traits.own_scores:
             self.calibrated_coef_, self.intercept_, self.covariate_coef_ = self._weights(
                 fit.calibration
             )
@@ -93,7 +95,7 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         ----------
         X : (documents, words) or Corpus
         covariates : DataFrame, optional
-            Only a variant whose embedding may read them needs them here.
+            Only a variant whose embedding reads them needs them here.
 
         Returns
         -------
@@ -117,9 +119,9 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         (documents, topics)
         """
         fit = fit_of(self)
-        if y is None and fit.program.standard:
-            return fit.predict(self.schema_.words_only(X)).doc_topic
-        return fit.predict(self.schema_.dataset(X, y, covariates), seeing=y is not None).doc_topic
+        if y is None:
+            return fit.predict(self.schema_.for_shares(fit, X, covariates)).doc_topic
+        return fit.predict(self.schema_.dataset(X, y, covariates), seeing=True).doc_topic
 
     @available_if(head_serves("predict_proba"))
     def predict_proba(
@@ -155,7 +157,7 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X, method, **settings
-            As in `pczoo.heldout_likelihood`.
+            As in `pczoo.heldout_likelihood`, such as ``covariates=``.
 
         Returns
         -------
@@ -184,6 +186,20 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         fit = fit_of(self)
         coded = encode_covariates(self.schema_.covariates, covariates, np.size(lengths))
         return sample_corpus(fit, lengths, coded, draw_seed(random_state))
+
+    def encode_covariates(self, covariates: pd.DataFrame) -> Matrix:
+        """Covariates as programs take them, such as the generative `model`.
+
+        Parameters
+        ----------
+        covariates : DataFrame
+
+        Returns
+        -------
+        (documents, columns of ``covariate_coef_``)
+        """
+        fit_of(self)
+        return encode_covariates(self.schema_.covariates, covariates, len(covariates))
 
     def name_topics(self, names: Mapping[int, str] | Sequence[str]) -> Self:
         """Give topics names, which are saved, and shown in every table, plot and page.

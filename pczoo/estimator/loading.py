@@ -8,8 +8,9 @@ import jax
 import numpy as np
 
 from pczoo.answers.fit import Fit
-from pczoo.answers.program import STANDARD, STOCK, Program
+from pczoo.answers.program import Program
 from pczoo.answers.record import Averages, Record
+from pczoo.arrays import Matrix
 from pczoo.calibration import Calibration, CalibrationTable
 from pczoo.data.covariates import Covariate
 from pczoo.data.inputs import Columns
@@ -18,7 +19,8 @@ from pczoo.estimator.model import TopicModel, WeightedTopicModel
 from pczoo.estimator.probing import Probe
 from pczoo.estimator.schema import Schema
 from pczoo.estimator.zoo import ZOO
-from pczoo.models import Embedder, Head, Hyper, WordModel
+from pczoo.inference.shapes import Params
+from pczoo.models import Embedder, Head, Hyper, WordModel, pcslda
 from pczoo.models.heads.coding import Coding
 from pczoo.models.parts import SOLVERS, embedder_of
 
@@ -47,8 +49,8 @@ def _class_named(name: str, base: type, given: object, trusted: bool, option: st
     return own[0] if own else known[-1]
 
 
-def _estimator(content: dict[str, Any], cls: type[TopicModel] | None) -> tuple[TopicModel, Program]:
-    name, probe, traits = content["class"], content["probe"], content["program"]
+def _estimator(content: dict[str, Any], cls: type[TopicModel] | None) -> TopicModel:
+    name, probe = content["class"], content["probe"]
     kind = cls or (None if content["variant"] else CLASSES[name])
     if kind is None or kind.objective is None:
         if probe is not None and not probe["is_standard"]:
@@ -56,32 +58,36 @@ def _estimator(content: dict[str, Any], cls: type[TopicModel] | None) -> tuple[T
                 f"is a variant that predicts in its own way. Pass its class: load(path, cls={name})"
             )
         kind = WeightedTopicModel if "label_weight" in content["settings"] else TopicModel
-        same = traits["has_train_mode"] and (probe is None or probe["has_standard_train_mode"])
-        program = replace(STANDARD, margin=traits["margin"], has_train_mode=same)
-    else:
-        program = Program(
-            kind.objective, kind.model, kind.train_mode, supervised=kind.supervised, **traits
-        )
-        program = replace(program, standard=probe is None)
-        if probe is not None and kind.objective in STOCK and not probe["is_standard"]:
-            raise _NeedsCodeError(f"is a {name}, not a {kind.__name__}. Pass that class as cls")
     model = kind()
     model.set_params(
         **{k: v for k, v in content["settings"].items() if k in model.get_params(deep=False)}
     )
     if kind.objective is None:
-        model.__dict__.update(variant_name=name, margin=traits["margin"])
-    return model, program
+        model.__dict__.update(variant_name=name, margin=content["program"]["margin"])
+    return model
+
+
+def _program(model: TopicModel, content: dict[str, Any], *parts: Any) -> Program:
+    """The program of the model's class. A variant that came without its class runs PC-sLDA's."""
+    saved, probe = content["program"], content["probe"]
+    if type(model).objective is not None:
+        return replace(Program.of(type(model), *parts), margin=saved["margin"])
+    program = Program.of(pcslda, *parts)
+    same = saved["has_train_mode"] and (probe is None or probe["has_standard_train_mode"])
+    return replace(
+        program, margin=saved["margin"], traits=program.traits._replace(has_train_mode=same)
+    )
 
 
 def _build(
     content: dict[str, Any], cls: type[TopicModel] | None, parts: dict[str, Any]
 ) -> TopicModel:
-    model, program = _estimator(content, cls)
+    model = _estimator(content, cls)
     model.set_params(**{name: part for name, part in parts.items() if part is not None})
     stored, trusted = content["head"], cls is not None
     head_class = _class_named(stored["class"], Head, model.head, trusted, "head")
     head = head_class(**stored["fields"], coding=Coding(**stored["coding"]))
+    head = head.as_it_is_now() if head.n_outputs else head
     if not head_class.__module__.startswith("pczoo."):
         model.head = head_class(**stored["fields"])
     stored = content["word_model"]
@@ -98,24 +104,26 @@ def _build(
     topic_word = content["components"]
     n_topics, n_words = topic_word.shape
     hyper = Hyper(n_topics, n_words, solver=solver, word_model=word_model, **content["hyper"])
-    table = content["calibrations"]
-    fit = Fit(
-        program,
-        head,
-        hyper,
-        content["params"],
-        CalibrationTable(table["lengths"], [Calibration(**row) for row in table["rows"]]),
-        content["recalibration"] and Calibration(**content["recalibration"]),
-        topic_word,
-    )
+    rows = [Calibration(**row) for row in content["calibrations"]["rows"]]
+    table, params = CalibrationTable(content["calibrations"]["lengths"], rows), content["params"]
+    recalibration = content["recalibration"] and Calibration(**content["recalibration"])
     words = content["vocabulary"]
     names = None if words is None else np.array(words, dtype=object)
     about = (content[name] for name in ("descriptions", "reader_settings", "fitted_to_dataframe"))
     covariates = tuple(Covariate(**each) for each in content["covariates"])
     schema = Schema(Columns(hyper.n_words, names, *about), head, covariates, type(model).__name__)
-    _check_whole(fit, schema)
-    if not program.standard:
-        _check_class(fit, Probe(**content["probe"]), content["class"])
+    _check_whole(topic_word, params, table, schema)
+    fault = f"was saved by a class {content['class']} that predicted otherwise than this one"
+    try:
+        program = _program(model, content, head, hyper, params, rows[-1].covariate_coef.shape[1])
+        fit = Fit(program, head, hyper, params, table, recalibration, topic_word)
+        is_same = not content["probe"] or Probe(**content["probe"]).is_met_by(fit)
+    except (ValueError, TypeError, LookupError) as error:
+        if cls is None:
+            raise
+        raise _NeedsCodeError(f"{fault}. Pass that as cls ({error})") from error
+    if not is_same:
+        raise _NeedsCodeError(f"{fault}. Pass that as cls")
 
     averages = content["record"].pop("averages")
     known = Averages(**averages) if "effects" in averages else Averages.simulated(fit, **averages)
@@ -123,32 +131,21 @@ def _build(
     return model
 
 
-def _check_whole(fit: Fit, schema: Schema) -> None:
-    topic_word, names, n_outputs = fit.exact_topics, schema.columns.names, fit.head.n_outputs
-    assert topic_word is not None
-    table = fit.calibrations
-    coef_shape = np.shape(fit.params.get("coef", np.zeros((n_outputs, len(topic_word)))))
+def _check_whole(
+    topic_word: Matrix, params: Params, table: CalibrationTable, schema: Schema
+) -> None:
+    names, n_outputs = schema.columns.names, schema.head.n_outputs
     whole = (
-        (fit.program.own_scores or coef_shape == (n_outputs, len(topic_word)))
-        and all(np.shape(each.shift) == (n_outputs,) for each in table.rows)
-        and len(table.lengths) == len(table.rows) > 0
+        all(np.shape(each.shift) == (n_outputs,) for each in table.rows)
+        and ("coef" not in params or params["coef"].shape == (n_outputs, len(topic_word)))
+        and len(table.lengths) == len(table.rows)
         and (names is None or len(names) == topic_word.shape[1])
-        and all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((fit.params, table.rows)))
+        and all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((params, table.rows)))
         and topic_word.min() >= 0
         and np.allclose(topic_word.sum(axis=1), 1)
     )
     if not whole:
         raise ValueError("its arrays do not make a model")
-
-
-def _check_class(fit: Fit, probe: Probe, name: str) -> None:
-    fault = f"was saved by a class {name} that predicted otherwise than this one. Pass that as cls"
-    try:
-        same = probe.is_met_by(fit)
-    except (ValueError, TypeError, LookupError) as error:
-        raise _NeedsCodeError(f"{fault} ({error})") from error
-    if not same:
-        raise _NeedsCodeError(fault)
 
 
 def load(

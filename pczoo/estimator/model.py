@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from pczoo import limits
-from pczoo.answers.program import Program, examine
+from pczoo.answers.program import read_program
 from pczoo.arguments import check_choice, check_number, draw_seed
 from pczoo.arrays import Matrix, Seed
 from pczoo.data.covariates import CovariatesLike
@@ -28,15 +28,15 @@ from pczoo.estimator.progress import progress
 from pczoo.estimator.schema import Training
 from pczoo.fitting.burstiness import choose_word_model
 from pczoo.fitting.constraint import solve_constrained
-from pczoo.fitting.memo import Memo
 from pczoo.fitting.problem import Problem, Solution, Warm
 from pczoo.fitting.seeds import seeds_of
 from pczoo.fitting.solve import record_of, solve
 from pczoo.inference.objective import Objective
 from pczoo.inference.runtime.devices import Devices
-from pczoo.inference.runtime.threads import undisturbed
+from pczoo.inference.runtime.memo import Memo
+from pczoo.inference.runtime.threads import one_blas_thread
 from pczoo.inference.runtime.tiles import has_label
-from pczoo.models import Embedder, Head, Hyper, WordModel, power_slda, slda
+from pczoo.models import Bernoulli, Embedder, Head, Hyper, WordModel, power_slda, slda
 from pczoo.models.heads.likelihood import LINKS
 from pczoo.models.parts import WORD_MODELS, embedder_of, head_of
 from pczoo.models.word_terms import WORD_TERMS
@@ -49,6 +49,20 @@ def _is_auto(setting: object) -> bool:
     return isinstance(setting, str) and setting == "auto"
 
 
+class _ReadFromObjective:
+    """The attribute `train_mode`, of a class that does not set it."""
+
+    def __get__(self, model: Any, kind: Any) -> bool:
+        if hasattr(model, "fit_"):
+            return bool(model.fit_.program.traits.train_mode)
+        if kind.objective is None:
+            return False
+        try:
+            return read_program(kind, Bernoulli(), Hyper(2, 2), 0, "auto")[0].traits.train_mode
+        except (TypeError, ValueError, IndexError) as error:  # it needs its own data's shapes
+            raise AttributeError("This variant's train_mode is known once it is fitted.") from error
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class TopicModel(FittedTopics):
     """A supervised topic model. A subclass supplies the `objective`."""
@@ -59,8 +73,8 @@ class TopicModel(FittedTopics):
     """The NumPyro program whose log density is maximised."""
     model: ClassVar[Callable[..., None]] = staticmethod(slda.model)
     """The generative NumPyro program."""
-    train_mode: ClassVar[bool] = False
-    """Whether the objective's embedding sees the label."""
+    train_mode: ClassVar[Any] = _ReadFromObjective()
+    """Whether the objective's embedding sees the label. There is no need to set it."""
     margin: ClassVar[bool] = False
     """Whether the scores are trained as a margin, and need calibrating."""
     supervised: ClassVar[bool] = True
@@ -123,8 +137,11 @@ class TopicModel(FittedTopics):
     def _fit(self, training: Training, memo: Memo, warm: Warm | None = None) -> Solution:
         """Fit, perhaps from the `warm` topics of a smaller label weight."""
         began = time.monotonic()
-        with undisturbed():
+        with one_blas_thread():
             problem = self._problem(training, memo)
+            if not (problem.head.n_outputs or problem.program.traits.reads_covariates):
+                training = training.without_covariates()  # nothing would ever read them
+                problem = replace(problem, data=training.data)
             if warm is not None:
                 problem = problem.going_on_from(warm)
             suspect = self._init_may_know(training)
@@ -231,8 +248,10 @@ class TopicModel(FittedTopics):
             hyper = replace(hyper, seeds=seeds)
         if isinstance(self.word_model, WordModel):
             hyper = replace(hyper, word_model=self.word_model)
-        program = Program(kind.objective, kind.model, self.train_mode, self.margin, self.supervised)
-        program, head = examine(program, training.schema.head, hyper, data, self.link)
+        given_parts = kind, training.schema.head, hyper, data.covariates.shape[1], self.link
+        program, head = memo.get((id(kind), n_topics), lambda: read_program(*given_parts))
+        if head.n_outputs:
+            self._check_mode(program.traits.train_mode)
         return Problem(
             program=program,
             head=head,
@@ -252,6 +271,15 @@ class TopicModel(FittedTopics):
             deadline=deadline,
             memo=memo,
         )
+
+    def _check_mode(self, sees_label: bool) -> None:
+        """Refuse a `train_mode` that was set for this objective, and is wrong."""
+        owner = next(c for c in type(self).__mro__ if {"objective", "train_mode"} & vars(c).keys())
+        if vars(owner).get("train_mode", sees_label) in (not sees_label,):
+            raise ValueError(
+                f"The objective's embedding {'sees' if sees_label else 'does not see'} the label. "
+                f"Set train_mode = {sees_label} in {owner.__name__}, or leave it out."
+            )
 
     def _problem(self, training: Training, memo: Memo) -> Problem:
         """The whole problem, with the settings that follow from the data."""

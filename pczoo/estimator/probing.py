@@ -8,9 +8,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pczoo.answers.fit import Fit
-from pczoo.answers.program import STANDARD
+from pczoo.answers.mixtures import fault_of, whole_topics
+from pczoo.answers.program import Program
 from pczoo.arrays import Matrix
 from pczoo.inference.runtime.tiles import Dataset
+from pczoo.models import pcslda
 
 LENGTHS = (1, 3, 10, 30, 100, 300, 1000)
 TOLERANCE = 1e-3
@@ -24,7 +26,7 @@ class Probe(NamedTuple):
     counts : (entries, 3)
         The row, word and count of each.
     is_standard, has_standard_train_mode
-        Whether the standard program gives the same predictions and word scores; and train mode.
+        Whether PC-sLDA's program gives the same predictions and word scores; and train mode.
     """
 
     counts: Matrix
@@ -59,26 +61,30 @@ def _agree(found: object, expected: object) -> bool:
 
 
 def probe_variant(fit: Fit) -> Probe:
-    """Compare a variant with the standard program."""
+    """Compare a variant with PC-sLDA's program, at the same params."""
     rng, n_topics = np.random.default_rng(0), fit.hyper.n_topics
     word_probs = rng.dirichlet(np.full(n_topics, 0.3), len(LENGTHS)) @ fit.topic_word
     counts = rng.multinomial(LENGTHS, word_probs / word_probs.sum(axis=1, keepdims=True))
     entries = np.column_stack([*counts.nonzero(), counts[counts > 0]])
-    covariates = rng.normal(size=(len(LENGTHS), fit.calibration.covariate_coef.shape[1]))
+    covariates = rng.normal(size=(len(LENGTHS), fit.n_covariates))
     probe = Probe(entries, covariates, np.empty(0), np.empty(0), False, False)
     data = probe.documents(fit)
     doc_topic, scores, _ = fit.answer(data)
     probe = probe._replace(doc_topic=doc_topic, scores=scores)
 
-    program = replace(STANDARD, margin=fit.program.margin)
-    standard = replace(fit, program=program, exact_topics=fit.topic_word)
-    if not (fit.is_mixture and _agree(fit.mixture[1:], standard.mixture[1:])):
+    traits, given = fit.program.traits, (fit.head, fit.hyper, fit.params, fit.n_covariates)
+    if traits.own_scores or traits.reads_covariates or not traits.declares_topics or fault_of(fit):
         return probe
+    program = replace(Program.of(pcslda, *given), margin=fit.program.margin)
+    standard = replace(fit, program=program, exact_topics=fit.topic_word)
+    same_words = np.allclose(whole_topics(fit, covariates), fit.topic_word, 1e-4, 0)
     if not (
-        np.allclose(fit.mixture.topic_word, fit.topic_word, 1e-4, 0) and probe.is_met_by(standard)
+        same_words
+        and _agree(fit.declared[2:4], standard.declared[2:4])
+        and probe.is_met_by(standard)
     ):
         return probe
-    same = fit.program.has_train_mode
+    same = fit.program.traits.has_train_mode
     if same and fit.head.n_outputs:
         data = data._replace(labels=fit.head.given(fit.params).draw(np.zeros_like(scores), 0))
         same = _agree(*(each.answer(data, seeing=True).doc_topic for each in (fit, standard)))

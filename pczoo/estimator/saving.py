@@ -23,7 +23,7 @@ from pczoo.models.parts import SOLVERS
 
 FORMAT = "pczoo-model"
 ARRAY, TUPLE, PAIRS = "__array__", "__tuple__", "__pairs__"
-BOUND = {"params", "offset", "coding"}
+BOUND = {"params", "offset", "coding", "calibration", "code"}
 DAMAGE = (
     *(zipfile.BadZipFile, EOFError, OSError, MemoryError, RuntimeError),
     *(ValueError, LookupError, TypeError, AttributeError, SyntaxError),
@@ -107,9 +107,10 @@ def _content(saved: Saved) -> dict[str, Any]:
         "variant": saved.is_variant,
         "settings": {name: value for name, value in settings.items() if _is_data(value)},
         "program": {
-            name: getattr(fit.program, name) for name in ("margin", "own_scores", "has_train_mode")
+            "margin": fit.program.margin,
+            "has_train_mode": fit.program.traits.has_train_mode,
         },
-        "probe": None if fit.program.standard else probe_variant(fit)._asdict(),
+        "probe": probe_variant(fit)._asdict() if saved.is_variant else None,
         "head": _head(fit.head),
         "hyper": {
             name: getattr(hyper, name)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from pczoo.answers.fit import Fit
 from pczoo.arrays import Indices, Objects, Vector
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import Covariate, CovariatesLike, encode_covariates, learn_covariates
@@ -58,6 +59,14 @@ class Schema:
         n_docs, width = counts.shape[0], sum(len(each.columns) for each in self.covariates)
         blank = np.full((n_docs, self.head.n_columns), np.nan)
         return Dataset(counts, blank, np.zeros((n_docs, width)))
+
+    def for_shares(self, fit: Fit, X: CountsLike, covariates: CovariatesLike) -> Dataset:
+        """New documents to embed or to score. They need covariates only if the program does."""
+        return (
+            self.dataset(X, None, covariates)
+            if fit.program.traits.reads_covariates
+            else self.words_only(X)
+        )
 
     def dataset(
         self, X: CountsLike, y: LabelsLike = None, covariates: CovariatesLike = None
@@ -133,10 +142,15 @@ class Training(NamedTuple):
         n_docs = counts.shape[0]
         learned = head.learn(y, n_docs)
         labels = np.empty((n_docs, 0)) if learned is None else learned.encode(y, n_docs)
-        coding = learn_covariates(None if learned is None else covariates, n_docs)
+        coding = learn_covariates(covariates, n_docs)
         data = Dataset(counts, labels, encode_covariates(coding, covariates, n_docs))
         schema = Schema(Columns.of(X, counts), learned or NO_LABELS, coding, "")
         return cls(schema, data, groups_of(X, counts, groups), Seen.of(X, data))
+
+    def without_covariates(self) -> "Training":
+        """The same documents, as if they had come with no covariates."""
+        data = self.data._replace(covariates=self.data.covariates[:, :0])
+        return self._replace(schema=replace(self.schema, covariates=()), data=data)
 
     def schema_for(self, owner: object, head: Head) -> Schema:
         """The schema of one model, whose head may have a link of its own."""

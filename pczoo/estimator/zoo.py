@@ -20,7 +20,6 @@ class SLDA(TopicModel):
 
     model = staticmethod(slda.model)
     objective = staticmethod(slda.objective)
-    train_mode = True
 
 
 class PowerSLDA(WeightedTopicModel):
@@ -28,7 +27,6 @@ class PowerSLDA(WeightedTopicModel):
 
     model = staticmethod(power_slda.model)
     objective = staticmethod(power_slda.objective)
-    train_mode = True
 
 
 class MedLDA(WeightedTopicModel):
@@ -36,7 +34,6 @@ class MedLDA(WeightedTopicModel):
 
     model = staticmethod(medlda.model)
     objective = staticmethod(medlda.objective)
-    train_mode = True
     margin = True
 
 

@@ -1,6 +1,7 @@
 """The two posteriors over a document's topic shares: p(π | x), and p(π | x, y)."""
 
 import warnings
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -8,27 +9,31 @@ import numpy as np
 import xarray as xr
 from scipy.special import softmax
 
-from pczoo.answers.chains import N_CHAINS, STEPS_A_CALL, Party, one_at_a_time, parties, raw_scores
+from pczoo.answers.chains import (
+    N_CHAINS,
+    STEPS_A_CALL,
+    ChainGroup,
+    chain_groups,
+    of_shares,
+    raw_scores,
+)
 from pczoo.answers.fit import Fit, fit_of
-from pczoo.answers.program import Program
-from pczoo.answers.questions import Values, label_term
+from pczoo.answers.questions import label_term
 from pczoo.arguments import check_choice, check_number, draw_seed, examples
 from pczoo.arrays import Indices, Matrix, Seed
-from pczoo.calibration import Calibration
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike, LabelsLike, labels_of
 from pczoo.data.validation import lengths
 from pczoo.estimator.model import TopicModel
-from pczoo.inference.documents import Documents
-from pczoo.inference.runtime.compiled import jitted
+from pczoo.inference.runtime.compiled import compiled
 from pczoo.inference.runtime.threads import thread_map
 from pczoo.inference.runtime.tiles import Dataset
+from pczoo.inference.runtime.tracing import Traced
 from pczoo.inference.sampling.frame import Frame
 from pczoo.inference.sampling.nuts import nuts
-from pczoo.inference.shapes import Params, Scalar
+from pczoo.inference.shapes import Params, Scalar, Tensor
 from pczoo.limits import MAX_SHARE_CELLS, check_size
-from pczoo.models import Head
 
 METHODS = ("nuts", "hmc", "laplace", "map")
 DRAW_DIMS = ("chain", "draw", "mode", "document")
@@ -64,61 +69,58 @@ def r_hat(draws: Matrix) -> Matrix:
 
 
 def _nuts(
-    program: Program,
-    head: Head,
+    term: Traced | None,
+    traced_model: Traced,
     effort: Effort,
-    seeing: bool,
-    values: Values,
-    calibration: Calibration,
-    docs: Documents,
+    shared: list[Tensor],
+    own: list[Tensor],
     frame: Frame,
     seed: Scalar,
     acceptance: Scalar,
 ) -> Params:
-    term = one_at_a_time(label_term(program, head, values, calibration, docs)) if seeing else None
-    return nuts(frame, term, seed, acceptance, *effort)
+    return nuts(frame, term and of_shares(term, shared, own), seed, acceptance, *effort)
 
 
-def _by_nuts(party: Party, effort: Effort, which: Indices | None = None) -> list[Params]:
-    fit = party.fit
-    static = *fit.compiled, effort, party.seeing
-    sample, found = jitted(fit.hyper.n_topics, _nuts, *static, sizes=party.n_entries), []
-    for position in party.everyone if which is None else which:
+def _by_nuts(group: ChainGroup, effort: Effort, which: Indices | None = None) -> list[Params]:
+    term, shared, own = group.term(label_term) if group.seeing else (None, [], [])
+    sample, found = compiled(_nuts, term, group.traced_model, effort), []
+    for position in group.everyone if which is None else which:
+        document = jax.tree.map(itemgetter(position), (own, group.geometry[0]))
         for acceptance in ACCEPTANCES:
-            seed = party.rng.integers(2**31, dtype=np.int32)
+            seed = group.rng.integers(2**31, dtype=np.int32)
             with jax.enable_x64(False):
-                trace = jax.device_get(sample(party.values, *party.one(position), seed, acceptance))
+                trace = jax.device_get(sample(shared, *document, seed, acceptance))
             if trace["diverging"].mean() <= FEW_DIVERGENCES:
                 break
         found.append(trace)
     return found
 
 
-def _by_hmc(party: Party, effort: Effort) -> list[Params]:
+def _by_hmc(group: ChainGroup, effort: Effort) -> list[Params]:
     """Many short chains with steps of fixed number, for all the documents at once."""
     n_kept = -(-effort.n_draws // (2 * STEPS_A_CALL)) * 2 * STEPS_A_CALL
-    draws = np.empty((N_CHAINS, n_kept, len(party.rows), party.fit.hyper.n_topics))
-    which = party.everyone
-    party.warm_up(which, HMC_WARM_UP)
+    draws = np.empty((N_CHAINS, n_kept, len(group.rows), group.fit.hyper.n_topics))
+    which = group.everyone
+    group.warm_up(which, HMC_WARM_UP)
     for thinning in THINNINGS:
         n_old = 0 if thinning == 1 else n_kept // 2  # a run that doubles keeps every second draw
         draws[:, :n_old, which] = draws[:, 1 : 2 * n_old : 2, which]
-        shares = party.walk(which, (n_kept - n_old) * thinning, every=thinning).shares
+        shares = group.walk(which, (n_kept - n_old) * thinning, every=thinning).shares
         draws[:, n_old:, which] = shares.transpose(2, 1, 0, 3)
         which = which[r_hat(draws[:, :, which]) > GOOD_R_HAT]
         if not len(which):
             break
-    found = [{"doc_topic": draws[:, : effort.n_draws, position]} for position in party.everyone]
-    stubborn = _by_nuts(party, effort._replace(n_chains=N_CHAINS), which)
+    found = [{"doc_topic": draws[:, : effort.n_draws, position]} for position in group.everyone]
+    stubborn = _by_nuts(group, effort._replace(n_chains=N_CHAINS), which)
     for position, trace in zip(which, stubborn, strict=True):
         found[position] = {name: trace[name] for name in ("doc_topic", "diverging")}
     return found
 
 
-def _by_laplace(party: Party, effort: Effort) -> list[Params]:
+def _by_laplace(group: ChainGroup, effort: Effort) -> list[Params]:
     found = []
-    for mode, precision in zip(party.modes, party.geometry[1], strict=True):
-        noise = party.rng.normal(size=(effort.n_chains, effort.n_draws, len(mode)))
+    for mode, precision in zip(group.modes, group.geometry[1], strict=True):
+        noise = group.rng.normal(size=(effort.n_chains, effort.n_draws, len(mode)))
         logs = np.log(mode) + noise @ np.linalg.inv(np.linalg.cholesky(precision))
         found.append({"doc_topic": softmax(logs, axis=-1)})
     return found
@@ -132,23 +134,23 @@ def _sample(
 ) -> Params:
     """``doc_topic`` and any statistics, by chain, draw, mode and document."""
     jobs = [
-        party
+        group
         for mode, modes in enumerate(peaks)
-        for party in parties(fit, data, modes, seed + mode, seeing=mode == 1)
+        for group in chain_groups(fit, data, modes, seed + mode, seeing=mode == 1)
     ]
-    jobs.sort(key=lambda party: party.rows[0])  # so that both modes compile side by side
+    jobs.sort(key=lambda group: group.rows[0])  # so that both modes compile side by side
     traces: Params = {}
-    for party, found in zip(
+    for group, found in zip(
         jobs, thread_map(lambda job: SAMPLERS[method](job, effort), jobs), strict=True
     ):
-        for row, trace in zip(party.rows, found, strict=True):
+        for row, trace in zip(group.rows, found, strict=True):
             for name, values in trace.items():
                 shape = (*values.shape[:2], *peaks.shape[:2], *values.shape[2:])
                 if name not in traces:
                     traces[name] = np.zeros(
                         shape, np.float64 if values.dtype.kind == "f" else values.dtype
                     )
-                traces[name][:, :, int(party.seeing), row] = values
+                traces[name][:, :, int(group.seeing), row] = values
     return traces
 
 

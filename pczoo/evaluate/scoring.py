@@ -9,9 +9,9 @@ import numpy as np
 from pczoo.answers.fit import Fit
 from pczoo.answers.integrated import TOLERANCE, integrated_log_prob
 from pczoo.answers.likelihood import HeldoutScore, heldout_likelihood
+from pczoo.answers.mixtures import fault_of
 from pczoo.answers.prediction import Prediction
 from pczoo.arrays import Matrix, Vector
-from pczoo.data.inputs import CountsLike
 from pczoo.estimator.model import TopicModel
 from pczoo.inference.runtime.tiles import Dataset, has_label
 from pczoo.models.heads import Forecast, Head, metrics
@@ -48,11 +48,13 @@ class Scorecard:
         return Scorecard(row, metrics, self.documents | labels.documents, labels.predictions)
 
 
-def _precise_enough(model: TopicModel, X: CountsLike, how: dict[str, Any]) -> HeldoutScore:
+def _precise_enough(model: TopicModel, data: Dataset, how: dict[str, Any]) -> HeldoutScore:
     """With the fewest particles that give a precise mean. A first run says how many that is."""
-    counts, fewest = model.schema_.columns.counts(X, type(model).__name__), WORD_EFFORTS[0]
-    step = counts.shape[0] // PILOT_DOCUMENTS if counts.shape[0] > MOST_UNPILOTED else 1
-    first = heldout_likelihood(model, counts[::step], n_samples=fewest, **how)
+    counts, fewest = data.counts, WORD_EFFORTS[0]
+    step = data.n_docs // PILOT_DOCUMENTS if data.n_docs > MOST_UNPILOTED else 1
+    first = heldout_likelihood(
+        model, data.take(np.arange(0, data.n_docs, step)), n_samples=fewest, **how
+    )
     a_token = (first.mcse**2).sum() / (first.n_tokens.sum() or 1)
     for effort in WORD_EFFORTS:
         variance = a_token * fewest / effort
@@ -61,22 +63,21 @@ def _precise_enough(model: TopicModel, X: CountsLike, how: dict[str, Any]) -> He
             break
     if effort == fewest and step == 1:
         return first
-    return heldout_likelihood(model, counts, n_samples=effort, **how)
+    return heldout_likelihood(model, data, n_samples=effort, **how)
 
 
 def score_words(
-    card: Scorecard, model: TopicModel, X: CountsLike, methods: list[str], **how: Any
+    card: Scorecard, model: TopicModel, data: Dataset, methods: list[str], **how: Any
 ) -> None:
     """`word_nll` by the first method, and a column for each method if there are several."""
-    if methods and not model.fit_.is_mixture:
-        message = f"{type(model).__name__}'s words are no mixture of topics, so they have no score."
-        warnings.warn(message, stacklevel=2)
+    if methods and (fault := fault_of(model.fit_)):
+        warnings.warn(f"{type(model).__name__}'s words have no score: {fault}", stacklevel=2)
         return
     for method in methods:
         if method == "auto" and "n_samples" not in how and model.concentration_ is None:
-            score = _precise_enough(model, X, how)
+            score = _precise_enough(model, data, how)
         else:
-            score = heldout_likelihood(model, X, method=method, **how)
+            score = heldout_likelihood(model, data, method=method, **how)
         if method == methods[0]:
             card.record("word_nll", metrics.ratio(-score.log_prob, score.n_tokens))
             card.row |= {"word_nll_mcse": score.per_token_mcse, "word_method": method}
@@ -110,7 +111,7 @@ def score_recalibrated(card: Scorecard, fit: Fit, data: Dataset, own: Prediction
     if fit.recalibration is not None:
         honest = fit.recalibrated(fit.calibrations.with_last(fit.recalibration))
         own = honest.calibrated(own.doc_topic, own.raw_scores, data)
-    elif fit.program.train_mode and not fit.program.margin and fit.calibration.factor == 1:
+    elif fit.program.traits.train_mode and not fit.program.margin and fit.calibration.factor == 1:
         return  # it predicts as it was trained, and nothing was held out
     loss = metrics.ratio(-own.log_prob(data.labels), fit.head.count(data.labels))
     card.record("label_nll_recalibrated", loss)
@@ -128,7 +129,7 @@ def score_train_mode(card: Scorecard, fit: Fit, data: Dataset, blind: Prediction
 def score_themes(card: Scorecard, model: TopicModel, data: Dataset, whole: Prediction) -> None:
     """The headline metric, with the planted topics' part of each score held at its average."""
     fit, record = model.fit_, model.record_
-    if fit.program.own_scores or not record.planted.any():
+    if fit.program.traits.own_scores or not record.planted.any():
         return
     excess = np.asarray(fit.head.features(whole.doc_topic)) - record.averages.features
     raw = whole.raw_scores - (excess * record.planted) @ fit.params["coef"].T

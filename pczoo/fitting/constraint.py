@@ -40,7 +40,7 @@ def _trial(problem: Problem, weight: float) -> Trial:
     problem.tick(f"trying label_weight={weight:.3g}")
     solution = solve(problem.with_weight(weight))
     data = problem.data.take(np.flatnonzero(problem.labelled))
-    scores = solution.fit.answer(data, seeing=problem.program.train_mode).scores
+    scores = solution.fit.answer(data, seeing=problem.program.traits.train_mode).scores
     return Trial(solution, scores, _loss(problem, solution.fit, scores))
 
 
@@ -95,7 +95,7 @@ def solve_constrained(problem: Problem, bound: float) -> Solution:
     # Train mode reaches any loss by bending π, so its fits stay as they are without a bound.
     # Predict mode has to train on, past the point where held-out documents would stop it.
     searches = [problem]
-    if not problem.program.train_mode:
+    if not problem.program.traits.train_mode:
         names = reversed(problem.starts)
         searches = [replace(problem, starts=(name,), early_stopping=False) for name in names]
     for search in searches:
@@ -115,5 +115,5 @@ def solve_constrained(problem: Problem, bound: float) -> Solution:
             "Raise max_label_loss, n_topics, max_epochs or max_time."
         )
     nearest = max(feasible, key=lambda trial: trial.loss)
-    unscalable = problem.program.train_mode or problem.program.margin
+    unscalable = problem.program.traits.train_mode or problem.program.margin
     return nearest.solution if unscalable else _relax(problem, nearest, bound)

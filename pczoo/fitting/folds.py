@@ -4,8 +4,7 @@ import numpy as np
 
 from pczoo.arrays import Indices
 from pczoo.data.splitting import Fold, tuning_folds
-from pczoo.fitting.memo import shared
-from pczoo.fitting.problem import Problem
+from pczoo.fitting.problem import Problem, shared
 from pczoo.inference.runtime.batches import Minibatches, Plan, choose_plan
 
 

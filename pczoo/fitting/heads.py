@@ -9,8 +9,7 @@ from pczoo.arrays import Indices, Matrix
 from pczoo.calibration import Calibration
 from pczoo.data.splitting import Fold
 from pczoo.fitting.folds import folds_of, labelled_sample
-from pczoo.fitting.memo import shared
-from pczoo.fitting.problem import Problem, Solution
+from pczoo.fitting.problem import Problem, Solution, shared
 from pczoo.fitting.runs import fit_at
 from pczoo.models import Head
 from pczoo.models.heads.likelihood import COEF_SCALE, COVARIATE_SCALE
@@ -60,7 +59,11 @@ def head_scale(problem: Problem) -> float:
     weight, as under the linear link, and where the fit is to run to the objective's optimum.
     """
     is_loose = problem.head.link == "linear" or not problem.early_stopping
-    return COEF_SCALE if is_loose and not problem.program.train_mode else problem.recipe.head_scale
+    return (
+        COEF_SCALE
+        if is_loose and not problem.program.traits.train_mode
+        else problem.recipe.head_scale
+    )
 
 
 def with_head(problem: Problem, solution: Solution) -> Solution:

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from pczoo.answers.fit import Fit
-from pczoo.answers.program import STANDARD
+from pczoo.answers.program import read_program
 from pczoo.arrays import Vector
 from pczoo.calibration import regress
 from pczoo.data.groups import total_by_group
@@ -21,6 +21,7 @@ from pczoo.fitting.problem import Problem
 from pczoo.fitting.runs import fit_at, side_by_side
 from pczoo.fitting.starts import make_start, starting_topics
 from pczoo.fitting.validation import held_out
+from pczoo.models import pcslda
 
 
 def stand_ins(problem: Problem) -> tuple[Fit, ...]:
@@ -28,7 +29,9 @@ def stand_ins(problem: Problem) -> tuple[Fit, ...]:
     n_folds = len(folds_of(problem))
     if not n_folds:
         return ()
-    plain = replace(problem, program=STANDARD, head=replace(problem.head, link="sqrt"))
+    n_covariates = problem.data.covariates.shape[1]
+    program, head = read_program(pcslda, problem.head, problem.hyper, n_covariates, "sqrt")
+    plain = replace(problem, program=program, head=head)
 
     def trial(name: str) -> tuple[tuple[Fit, ...], Vector]:
         """A start's model for each fold, and each group's total held-out log probability."""

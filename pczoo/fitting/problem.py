@@ -1,10 +1,10 @@
 """What one fit is given, and what it gives back."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -12,12 +12,14 @@ from pczoo.answers.fit import Fit
 from pczoo.answers.program import Program
 from pczoo.answers.record import HistoryRow
 from pczoo.arrays import Indices, Mask, Matrix
-from pczoo.fitting.memo import Memo
 from pczoo.inference.runtime.devices import Devices
+from pczoo.inference.runtime.memo import Memo
 from pczoo.inference.runtime.tiles import Dataset, has_label
 from pczoo.models import Head, Hyper
 from pczoo.models.heads import NO_LABELS
 from pczoo.recipe import Recipe
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Warm(NamedTuple):
@@ -91,7 +93,7 @@ class Problem:
     @property
     def can_overfit(self) -> bool:
         """Whether the topics are trained to predict the labels from the words alone."""
-        return self.head.n_outputs > 0 and not self.program.train_mode
+        return self.head.n_outputs > 0 and not self.program.traits.train_mode
 
     @property
     def out_of_time(self) -> bool:
@@ -109,9 +111,10 @@ class Problem:
 
     def without_labels(self) -> "Problem":
         """The problem of the words alone, with no start that has seen a label."""
+        traits = self.program.traits._replace(train_mode=False)
         return replace(
             self.with_weight(0),
-            program=replace(self.program, train_mode=False, margin=False),
+            program=replace(self.program, traits=traits, margin=False),
             head=NO_LABELS,
             data=self.data._replace(labels=self.data.labels[:, :0]),
             starts=("given",) if self.given_topics is not None else ("lda",),
@@ -142,3 +145,15 @@ class Solution:
     def warm(self) -> Warm:
         """What a fit at a nearby λ can start from, without leaking held-out labels."""
         return Warm([fit.topic_word for fit in (*self.fold_fits, self.fit)], self.planted)
+
+
+def shared(function: Function) -> Function:
+    """Remember a function of a problem that depends neither on its objective, its link nor λ."""
+
+    @wraps(function)
+    def remembered(problem: Problem, *arguments: Hashable) -> Any:
+        setting = problem.head.n_outputs, problem.hyper.n_topics, problem.seed, problem.recipe
+        key = function, setting, arguments
+        return problem.memo.get(key, lambda: function(problem, *arguments))
+
+    return cast(Function, remembered)

@@ -68,7 +68,7 @@ class Candidate:
         _, scores, factors = jax.tree.map(lambda *parts: np.concatenate(parts), *reports)
         rows = np.concatenate([batches.rows for batches in self.held_out])
         known = problem.labelled[rows]
-        if known.any() and not (program.train_mode or program.margin):
+        if known.any() and not (program.traits.train_mode or program.margin):
             # Scores grow overconfident long before they stop improving, and will be calibrated.
             bases = zip(bases_of(problem), self.held_out, strict=False)
             origin = np.vstack(

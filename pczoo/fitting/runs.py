@@ -2,21 +2,25 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
-from pczoo.answers.fit import NO_CHANCE, Fit
+from pczoo.answers.fit import Fit, with_padding
+from pczoo.answers.program import blank_documents, starting_params
 from pczoo.calibration import Calibration, CalibrationTable
 from pczoo.fitting.folds import minibatches, plan_of
 from pczoo.fitting.problem import Problem
+from pczoo.inference.objective import run, sketch_of_solver
 from pczoo.inference.runtime.batches import Minibatches
-from pczoo.inference.runtime.compiled import shelved
+from pczoo.inference.runtime.compiled import shapes_of, stored
 from pczoo.inference.runtime.threads import thread_map
-from pczoo.inference.runtime.tiles import padded_vocabulary
-from pczoo.inference.shapes import Params, Scalar
+from pczoo.inference.runtime.tracing import Traced
+from pczoo.inference.shapes import Params, Scalar, Tensor
 from pczoo.inference.training.trainer import Run, Steps, Trainer
+from pczoo.models import Documents, Hyper
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -41,23 +45,55 @@ def side_by_side(
     return thread_map(function, items, 1 if problem.devices.count > 1 else most)
 
 
-def start_run(problem: Problem, start: Start) -> Run:
-    """A run of the trainer from this start."""
-    program, recipe, n_words = problem.program, problem.recipe, problem.hyper.n_words
-    n_slots = padded_vocabulary(n_words) if program.standard else n_words
-    hyper = replace(
-        problem.hyper, n_words=n_slots, alpha=start.alpha, real_words=np.arange(n_slots) < n_words
+def _trainer(problem: Problem, given: Params, hyper: Hyper) -> tuple[Trainer, Params]:
+    """The trainer that is stored under the objective's trace, and where its other params start."""
+    objective, head, devices = problem.program.objective, problem.head, problem.devices
+    docs = blank_documents(head, hyper.n_topics, problem.data.covariates.shape[1])
+    key = np.array([0, problem.seed], np.uint32)
+    begin = Traced.of(partial(starting_params, objective, docs, head, problem.hyper), key)
+    others = begin.only(
+        lambda found: ({k: v for k, v in found[0].items() if k not in given}, found[1])
     )
-    params = jax.tree.map(lambda value: np.asarray(value, np.float32), start.params)
-    params = problem.devices.agree(params)
-    if "topic_logits" in params:  # padding gets a probability of zero, and so no gradient
-        padding = (0, n_slots - n_words), (0, 0)
-        params["topic_logits"] = np.pad(params["topic_logits"], padding, constant_values=NO_CHANCE)
-    what = program.training(hyper), problem.head, problem.devices, plan_of(problem), n_slots
-    trainer = shelved(hyper.n_topics, Trainer, *what, jax.tree.structure((params, hyper)))
+    own, constraints = jax.device_get(others(others.inputs(0, key)))
+    params = {name: (own | given)[name] for name in constraints}
+
+    def log_density(params: Params, docs: Documents, hyper: Hyper) -> tuple[Tensor, Any]:
+        outcome = run(objective, params, docs, head, hyper, embed=sketch_of_solver)
+        return outcome.priors + outcome.documents, outcome.report
+
+    traced = Traced.of(jax.value_and_grad(log_density, has_aux=True), params, docs, hyper)
+    sizes = plan_of(problem), shapes_of((params, docs, hyper.solver, jax.tree.leaves(hyper)))
+    identity = (
+        traced,
+        hyper.word_model.traced(),
+        repr(jax.tree.flatten(constraints)),
+        sizes,
+        devices,
+    )
+    return stored(identity, lambda: Trainer(objective, head, hyper, constraints, devices)), own
+
+
+def start_run(problem: Problem, start: Start) -> Run:
+    """A run from this start. Params that it leaves out begin where the objective says."""
+    program, recipe, hyper = (
+        problem.program,
+        problem.recipe,
+        replace(problem.hyper, alpha=start.alpha),
+    )
+    params = problem.devices.agree(
+        jax.tree.map(lambda value: np.asarray(value, np.float32), start.params)
+    )
+    if program.traits.may_pad:
+        params = with_padding(params)
+        hyper = replace(hyper, real_words=np.arange(len(params["topic_logits"])) < hyper.n_words)
+    setting = "trainer", problem.head, problem.seed, shapes_of((params, hyper))
+    trainer, own = program.traces.get(setting, lambda: _trainer(problem, params, hyper))
+    params = {name: (own | params)[name] for name in trainer.transforms}
     thinning = problem.thinning if problem.can_overfit and problem.early_stopping else 0.0
     steps = Steps(recipe.topic_step, recipe.step, recipe.averaging, thinning)
-    return Run(trainer, start.batches, params, hyper, steps, program.train_mode, problem.seed)
+    return Run(
+        trainer, start.batches, params, hyper, steps, program.traits.train_mode, problem.seed
+    )
 
 
 def idle_start(problem: Problem) -> Start:
@@ -71,8 +107,8 @@ def idle_start(problem: Problem) -> Start:
 
 def compile_trainer(problem: Problem) -> None:
     """Take one idle step, so that the trainer can compile while the starts are being built."""
-    run = start_run(problem, idle_start(problem))
-    run.report(run.batches)
+    idle = start_run(problem, idle_start(problem))
+    idle.report(idle.batches)
 
 
 def fit_at(problem: Problem, params: Params, alpha: Scalar) -> Fit:

@@ -21,7 +21,7 @@ def _frozen(problem: Problem, topic_word: Matrix) -> Fit:
     """The model with exactly these topics, and every other param where the objective starts it."""
     start = idle_start(problem)
     alpha = starting_topics(problem, "given", None).alpha if problem.learns_alpha else start.alpha
-    params = start.params if problem.program.standard else start_run(problem, start).params
+    params = start_run(problem, start).params
     fit = fit_at(problem, params | {"topic_logits": logits_of(topic_word)}, alpha)
     return replace(fit, exact_topics=topic_word)
 
@@ -34,7 +34,7 @@ def solve(problem: Problem, suspect: bool = False) -> Solution:
     program = problem.program
     frozen = problem.given_topics is not None and problem.max_epochs == 0
     # Scores of the objective's own making cannot be fitted apart from it.
-    blind = (frozen or problem.hyper.label_weight == 0) and not program.own_scores
+    blind = (frozen or problem.hyper.label_weight == 0) and not program.traits.own_scores
     trained = problem.without_labels() if blind else problem
     if frozen and problem.given_topics is not None:
         solution = Solution(_frozen(trained, problem.given_topics), "given")
@@ -45,7 +45,7 @@ def solve(problem: Problem, suspect: bool = False) -> Solution:
     if blind:
         solution = with_head(problem, solution)
     # Scores that were trained with the label in view stay as they are: their faults are the point.
-    as_trained = program.train_mode and not (program.margin or blind)
+    as_trained = program.traits.train_mode and not (program.margin or blind)
     if suspect and (honest := stand_ins(problem)):
         solution = calibrated(problem, replace(solution, fold_fits=honest), as_trained=as_trained)
         return replace(solution, held_out={})  # those are the scores of another model
@@ -60,6 +60,7 @@ def record_of(
     rows = np.random.default_rng(problem.seed).permutation(problem.data.n_docs)
     data = problem.data.take(np.sort(rows[: problem.recipe.sample_size]))
     doc_topic, raw, _ = fit.answer(data)
+    uses_start = "topic_logits" in fit.params and fit.program.traits.declares_topics
     return Record(
         start=solution.start,
         n_epochs=solution.n_epochs,
@@ -68,7 +69,7 @@ def record_of(
         fit_time=time.monotonic() - began,
         word_counts=np.asarray(problem.data.counts.sum(axis=0), np.float64),
         averages=Averages.of(fit, fit.calibrated(doc_topic, raw, data)),
-        planted=np.isin(np.arange(n_topics), np.flatnonzero(solution.planted)),
+        planted=np.isin(range(n_topics), np.flatnonzero(solution.planted)) & uses_start,
         saw_labels=saw_labels,
         names=(*names, *[""] * (n_topics - len(names))),
         held_out=solution.held_out,

@@ -11,9 +11,8 @@ from pczoo.arrays import Indices, Mask, Matrix
 from pczoo.data.validation import lengths
 from pczoo.fitting.folds import kept_rows, training_batches
 from pczoo.fitting.heads import head_scale
-from pczoo.fitting.memo import shared
 from pczoo.fitting.planting import fill_blanks, planted_topics
-from pczoo.fitting.problem import Problem
+from pczoo.fitting.problem import Problem, shared
 from pczoo.fitting.runs import Start
 from pczoo.fitting.seeds import n_seeded, seeded_topics
 from pczoo.inference.runtime.batches import Minibatches

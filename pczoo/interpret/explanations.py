@@ -27,7 +27,7 @@ def _columns(model: TopicModel, contributions: Matrix) -> dict[str, Any]:
 
 def _by_topic(model: TopicModel, data: Dataset, names: Any, n_words: int) -> pd.DataFrame:
     fit, counts, averages = model.fit_, data.counts, model.record_.averages
-    if fit.program.own_scores:
+    if fit.program.traits.own_scores:
         raise ValueError("This variant's scores are no sum over topics. Use by='word'.")
     shares = fit.predict(data).doc_topic[0]
     coef = fit.calibrations.at(counts.sum()).factor * fit.head.contrasts(

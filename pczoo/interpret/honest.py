@@ -16,7 +16,7 @@ from pczoo.arrays import Indices, Matrix
 from pczoo.data.splitting import cross_folds
 from pczoo.estimator.model import TopicModel
 from pczoo.estimator.schema import Seen, Training
-from pczoo.fitting.memo import Memo
+from pczoo.inference.runtime.memo import Memo
 from pczoo.inference.runtime.tiles import Dataset, has_label
 from pczoo.interpret.topics import matches
 

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from scipy.special import stdtrit
 
 from pczoo.answers.fit import Fit, fit_of
+from pczoo.answers.mixtures import fault_of, whole_topics
 from pczoo.arrays import Indices, Matrix
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import CovariatesLike, as_frame
@@ -33,9 +34,13 @@ def unshrunk_shares(fit: Fit, data: Dataset) -> Matrix:
     is the uncertainty in the shares, and so enters the residuals of a regression.
     """
     doc_topic = fit.predict(data).doc_topic
-    if not (fit.is_mixture and isinstance(fit.mixture.word_model, Multinomial)):
+    if (
+        fault_of(fit)
+        or fit.program.traits.topics_vary
+        or not isinstance(fit.declared.word_model, Multinomial)
+    ):
         return doc_topic  # deep counts leave the prior little say
-    topic_word, usual = fit.mixture.topic_word, doc_topic.mean(axis=0)
+    topic_word, usual = whole_topics(fit, data.covariates)[0], doc_topic.mean(axis=0)
     weighted = topic_word / np.maximum(usual @ topic_word, 1e-300)
     frequencies = data.counts @ weighted.T / np.maximum(lengths(data.counts), 1e-300)[:, None]
     gram = weighted @ topic_word.T

@@ -48,7 +48,7 @@ def _stability(topic_word: Matrix, other: Matrix) -> Vector:
 
 def flags(model: TopicModel, names: Objects, counts: csr_array | None) -> list[str]:
     """What is amiss with each topic: that it is unused, a duplicate, or led by boilerplate."""
-    topic_word, record, alpha = model.components_, model.record_, model.fit_.alpha
+    topic_word, record, alpha = model.components_, model.record_, model.fit_.declared.alpha
     found: list[list[str]] = [[] for _ in topic_word]
     prior_share = 0.0  # what the prior alone gives a topic in a document of the usual length
     if record.n_docs and model.concentration_ is None:

@@ -22,7 +22,7 @@ N_STEPS = 150
 def _draw_decisions(ax: Axes, model: TopicModel, shares: Vector, first: int, second: int) -> None:
     """Shade the triangle by what the model would predict there."""
     fit = fit_of(model)
-    if fit.program.own_scores or model.schema_.covariates:
+    if fit.program.traits.own_scores or model.schema_.covariates:
         raise ValueError(
             "A boundary can be drawn only where the scores follow from the shares alone."
         )

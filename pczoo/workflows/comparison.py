@@ -14,6 +14,7 @@ from sklearn.base import is_regressor
 
 from pczoo.answers.fit import fit_of
 from pczoo.answers.likelihood import METHODS
+from pczoo.answers.mixtures import fault_of
 from pczoo.arguments import check_choice, draw_seed, examples
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import CovariatesLike
@@ -24,7 +25,7 @@ from pczoo.estimator.model import TopicModel
 from pczoo.evaluate import scoring
 from pczoo.evaluate.results import COLUMNS, Results, differences, intervals
 from pczoo.evaluate.scoring import Scorecard
-from pczoo.inference.runtime.threads import thread_map, undisturbed
+from pczoo.inference.runtime.threads import one_blas_thread, thread_map
 from pczoo.inference.runtime.tiles import Dataset, has_label
 from pczoo.models.heads import TASKS, Head
 
@@ -131,7 +132,7 @@ def compare(
     def score_words(name: str) -> Scorecard:
         card = Scorecard()
         if isinstance(models[name], TopicModel):
-            scoring.score_words(card, models[name], X, methods, **settings)
+            scoring.score_words(card, models[name], datasets[name], methods, **settings)
         return card
 
     def score_labels(name: str) -> Scorecard:
@@ -158,7 +159,7 @@ def compare(
 
     # In this order, threads compile different programs, and do not wait for the same one.
     jobs = [partial(score, name) for name in models for score in (score_words, score_labels)]
-    with undisturbed():
+    with one_blas_thread():
         found = thread_map(call, jobs)
     cards = dict(zip(models, map(Scorecard.joined, found[::2], found[1::2]), strict=True))
     table = pd.DataFrame([card.row for card in cards.values()], pd.Index(list(cards), name="model"))
@@ -212,9 +213,9 @@ def _score_topic_labels(
     scoring.score_prediction(card, prediction, data.labels)
     scoring.score_recalibrated(card, fit, data, prediction)
     scoring.score_themes(card, model, data, prediction)
-    if fit.program.has_train_mode:
+    if fit.program.traits.has_train_mode:
         scoring.score_train_mode(card, fit, data, prediction)
-    if seed is not None and fit.is_mixture:
+    if seed is not None and not fault_of(fit):
         scoring.score_integrated(card, fit, data, prediction, seed)
 
 

@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
@@ -23,8 +23,8 @@ from pczoo.estimator.model import TopicModel, WeightedTopicModel
 from pczoo.estimator.schema import Training
 from pczoo.evaluate import scoring
 from pczoo.evaluate.results import criteria
-from pczoo.fitting.memo import Memo
-from pczoo.inference.runtime.threads import thread_map
+from pczoo.inference.runtime.memo import Memo
+from pczoo.inference.runtime.threads import one_thread, run_jobs
 from pczoo.inference.runtime.tiles import has_label
 from pczoo.interpret.words import coherence, exclusivity
 from pczoo.models.parts import head_of
@@ -121,7 +121,8 @@ def search(
     method : str
         The estimator of the word likelihood.
     n_jobs : int, optional
-        Paths to run at once, through joblib. By default they share this process's cores.
+        Paths to run at once, through joblib, with one thread each. By default they share this
+        process's cores.
 
     Returns
     -------
@@ -156,10 +157,8 @@ def search(
         (variant(size, restart), weights, training, split, method, score, restart, index)
         for size, restart, (index, split) in product(sizes, range(n_restarts), enumerate(splits))
     ]
-    if n_jobs is None and model.max_time is None and model.n_devices == 1:
-        paths = thread_map(lambda job: _validate(*job), jobs)
-    else:
-        paths = Parallel(n_jobs)(delayed(_validate)(*job) for job in jobs)
+    alone = model.max_time is not None or model.n_devices != 1
+    paths = run_jobs(_validate, jobs, n_jobs, most=1 if alone else None)
     by_split = pd.DataFrame([row for path in paths for row in path])
     table = by_split.drop(columns="split").groupby(SETTINGS, as_index=False).mean(numeric_only=True)
     table = table.sort_values(score, ascending=not directions[score], ignore_index=True)
@@ -168,7 +167,8 @@ def search(
     up_to_best = [w for w in weights if w is None or w <= weight]
     starts = by_split["start"][(by_split[SETTINGS] == [size, weight, restart]).all(axis=1)]
     needed = up_to_best if (starts == "warm").any() else up_to_best[-1:]
-    *_, best = _path(variant(int(size), restart), needed, training)
+    with one_thread() if n_jobs == 1 else nullcontext():
+        *_, best = _path(variant(int(size), restart), needed, training)
     return Search(table, by_split, best)
 
 
@@ -244,12 +244,12 @@ def _validate(
     rows = []
     for weight, fitted in zip(weights, _path(model, weights, kept), strict=True):
         card, fit = scoring.Scorecard(), fitted.fit_
-        scoring.score_words(card, fitted, held.counts[::step], [method])
+        scoring.score_words(card, fitted, held.take(np.arange(0, held.n_docs, step)), [method])
         if training.schema.has_labels:
             prediction = fit.predict(held)
             scoring.score_prediction(card, prediction, held.labels)
             scoring.score_recalibrated(card, fit, held, prediction)
-            if fit.program.has_train_mode and some.n_docs:
+            if fit.program.traits.has_train_mode and some.n_docs:
                 scoring.score_train_mode(card, fit, some, fit.predict(some))
             if score == "label_nll_integrated":
                 scoring.score_integrated(card, fit, held, prediction, seed=0)

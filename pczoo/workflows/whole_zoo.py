@@ -4,8 +4,6 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from joblib import Parallel, delayed
-
 from pczoo.arguments import check_choice, draw_seed
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike
@@ -13,10 +11,10 @@ from pczoo.estimator.baseline import LinearBaseline
 from pczoo.estimator.model import TopicModel
 from pczoo.estimator.schema import Training
 from pczoo.estimator.zoo import PCSLDA, ZOO
-from pczoo.fitting.memo import Memo
 from pczoo.fitting.runs import MAX_THREADED_CELLS
 from pczoo.fitting.validation import UNVALIDATED
-from pczoo.inference.runtime.threads import thread_map
+from pczoo.inference.runtime.memo import Memo
+from pczoo.inference.runtime.threads import run_jobs
 from pczoo.models.parts import head_of
 
 BASELINES = {"Linear (counts)": "counts", "Linear (TF-IDF)": "tfidf"}
@@ -64,7 +62,8 @@ def fit_zoo(
     models : list of str
         Which of them, by name. "PC-sLDA (themes)" is one more, in which no topic is planted.
     n_jobs : int, optional
-        Fits to run at once, through joblib. By default they share this process's cores.
+        Fits to run at once, through joblib, with one thread each. By default they share this
+        process's cores.
     **params
         Given to every model that takes them, such as ``n_topics=10``.
 
@@ -90,15 +89,10 @@ def fit_zoo(
     memo = Memo()
     sizes = [model._checked_problem(training, memo).hyper for model in topical]
 
-    if n_jobs is not None:
-        fitted = Parallel(n_jobs)(delayed(_fit)(m, training, memo) for m in unfitted.values())
-    else:
-        cells = max((hyper.n_topics * hyper.n_words for hyper in sizes), default=1)
-        alone = (
-            shared.max_time is not None or shared.n_devices != 1
-        )  # budgets and devices are a fit's own
-        most = 1 if alone else MAX_THREADED_CELLS // (RUNS_A_FIT * cells)
-        fitted = thread_map(lambda model: _fit(model, training, memo), unfitted.values(), most)
+    cells = max((hyper.n_topics * hyper.n_words for hyper in sizes), default=1)
+    alone = shared.max_time is not None or shared.n_devices != 1  # a fit must have those to itself
+    most = 1 if alone else MAX_THREADED_CELLS // (RUNS_A_FIT * cells)
+    fitted = run_jobs(_fit, [(model, training, memo) for model in unfitted.values()], n_jobs, most)
     if any(UNVALIDATED in model.record_.notes for model in fitted if isinstance(model, TopicModel)):
         warnings.warn(UNVALIDATED, stacklevel=2)
     return dict(zip(unfitted, fitted, strict=True))

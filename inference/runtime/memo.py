@@ -1,13 +1,13 @@
-"""Work that fits to the same documents can share, such as their starts and minibatches."""
+"""Work that several fits or threads can share, such as starts, minibatches and traces."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from functools import wraps
 from threading import Lock
 from typing import Any, TypeVar, cast
 
+from pczoo.inference.runtime.threads import waiting
+
 Result = TypeVar("Result")
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Memo:
@@ -23,22 +23,20 @@ class Memo:
 
     def get(self, key: Hashable, work: Callable[[], Result]) -> Result:
         """The result of `work`, which is done only the first time."""
+        if key in self._results:
+            return cast(Result, self._results[key])
         with self._guard:
             lock = self._locks[key]
-        with lock:
+        if not lock.acquire(blocking=False):
+            with waiting(), lock:
+                pass
+            return self.get(key, work)
+        try:
             if key not in self._results:
                 self._results[key] = work()
-        result: Result = self._results[key]
-        return result
+        finally:
+            lock.release()
+        return cast(Result, self._results[key])
 
-
-def shared(function: Function) -> Function:
-    """Remember a function of a problem that depends neither on its objective, its link nor λ."""
-
-    @wraps(function)
-    def remembered(problem: Any, *arguments: Hashable) -> Any:
-        setting = problem.head.n_outputs, problem.hyper.n_topics, problem.seed, problem.recipe
-        key = function, setting, arguments
-        return problem.memo.get(key, lambda: function(problem, *arguments))
-
-    return cast(Function, remembered)
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._results
