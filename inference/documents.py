@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpyro
 
 from pczoo.inference.declarations import declare
-from pczoo.inference.shapes import PerDoc, PerSlot, Shares, Tensor, Topics, full_precision
+from pczoo.inference.shapes import PerDoc, PerSlot, Shares, Tensor, Topics, full_precision, product
 from pczoo.inference.word_model import MULTINOMIAL, WordModel
 
 PLATE = "documents"
@@ -84,12 +84,16 @@ class Documents(NamedTuple):
         As the head encodes them, with NaN where blank.
     covariates : (documents, covariates)
         Coded as numbers, and centred. There may be none.
+    batch : (documents,)
+        Each one's row of `batch_factors`. Row 0 is for no batch, and holds ones.
     start : (documents, topics)
         Where the embedder starts.
     scale : float
         The number of such blocks that the corpus was cut into. A minibatch stacks one or more.
     word_model
         How counts depend on word probabilities.
+    batch_factors : (batches, words), optional
+        B, by which batch g has the topics  φ[k, w] B[g, w] / Z[g, k].
     """
 
     word_ids: Tensor
@@ -98,9 +102,11 @@ class Documents(NamedTuple):
     real: Tensor
     labels: Tensor
     covariates: Tensor
+    batch: Tensor
     start: Tensor
     scale: Tensor
     word_model: WordModel = MULTINOMIAL
+    batch_factors: Tensor | None = None
 
     @contextmanager
     def plate(self) -> Iterator[None]:
@@ -119,4 +125,14 @@ class Documents(NamedTuple):
 
     def _look_up(self, topic_word: Topics) -> Words:
         probs = jnp.asarray(topic_word).T.at[self.word_ids].get(mode="promise_in_bounds")
+        if self.batch_factors is not None:
+            totals = declare("batch_totals", batch_totals, self.batch_factors, topic_word)
+            batch = jnp.asarray(self.batch)[self.owner]
+            factors = jnp.asarray(self.batch_factors)[batch[:, None], self.word_ids]
+            probs *= factors[..., None] * (1 / jnp.asarray(totals))[batch, None]
         return Words(probs, self.counts, self.owner, self.start, self.word_model)
+
+
+def batch_totals(batch_factors: Tensor, topic_word: Tensor) -> Tensor:
+    """Z[g, k] = Σ_w φ[k, w] B[g, w], which makes each batch's topics sum to one."""
+    return product(batch_factors, topic_word.T[: batch_factors.shape[1]])

@@ -97,10 +97,15 @@ def run(
     def program() -> None:
         head_at_params.append(head.declare(docs.covariates))
         with handlers.seed(rng_seed=key), _Noise(hyper.training):
-            objective(docs._replace(word_model=hyper.word_model), head_at_params[0], hyper)
+            own = docs._replace(word_model=hyper.word_model, batch_factors=hyper.batch_factors)
+            objective(own, head_at_params[0], hyper)
+
+    def totals(usual: Callable[..., Tensor], factors: Tensor, topic_word: Tensor) -> Tensor:
+        is_known = "batch_totals" in params and topic_word is params["topic_word"]
+        return params["batch_totals"] if is_known else usual(factors, topic_word)
 
     # Blocked, so that one program can be run from inside another.
-    with TRACING, handlers.block(), listening(**overrides) as calls:
+    with TRACING, handlers.block(), listening(batch_totals=totals, **overrides) as calls:
         terms, trace = compute_log_probs(program, (), {}, params, sum_log_prob=False)
 
     def values(kind: str) -> Params:
@@ -132,6 +137,12 @@ def run(
         recorded,
         calls,
     )
+
+
+def with_known_topics(params: Params, word_topic: Tensor | None, totals: Tensor | None) -> Params:
+    """The params, with the work on topics × words that a run need then not repeat."""
+    known = {"topic_word": None if word_topic is None else word_topic.T, "batch_totals": totals}
+    return {name: value for name, value in known.items() if value is not None} | params
 
 
 def run_at(

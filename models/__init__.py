@@ -19,7 +19,7 @@ from pczoo.inference.documents import Documents, Words
 from pczoo.inference.embedders.base import Embedder, Embedding
 from pczoo.inference.objective import held_fixed
 from pczoo.inference.word_model import Multinomial, WordModel
-from pczoo.models import bpslda, lda, medlda, pcslda, power_slda, slda
+from pczoo.models import bpslda, lda, medlda, pclinear, pcslda, power_slda, slda
 from pczoo.models.bursty import Bursty
 from pczoo.models.heads import Bernoulli, Categorical, Count, Head, Normal, Ordinal, Survival
 from pczoo.models.shared import Hyper, embed, embedding_prior, parameters
@@ -49,6 +49,7 @@ __all__ = [
     "left_out",
     "medlda",
     "parameters",
+    "pclinear",
     "pcslda",
     "power_slda",
     "slda",

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax.scipy.special import xlogy
+from scipy.special import digamma
 
 from pczoo.inference.shapes import Scalar, Tensor
 from pczoo.inference.word_model import WordModel
@@ -66,6 +67,11 @@ class Bursty(WordModel):
         series += (near**2 - far**2) / 12 - (near**4 - far**4) / 120 + (near**6 - far**6) / 252
         steps = sum(counts / (a + i + counts) / (a + i) for i in range(SHIFT))
         return self.concentration * (series + steps)
+
+    def effective(self, counts: Tensor, probs: Tensor) -> Tensor:
+        """How many independent tokens each count is worth: p times the slope, in NumPy."""
+        a = self.concentration * probs
+        return a * (digamma(counts + a) - digamma(a))
 
     def curvature(self, counts: Tensor, probs: Tensor) -> Tensor:
         """s² (ψ′(a) − ψ′(x + a))."""

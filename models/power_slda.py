@@ -35,7 +35,7 @@ def model(
     topic_word = sample_topics(hyper)
     head, coef = sample_head(head, hyper, covariates)
     with plate("documents", len(lengths)):
-        doc_topic = sample_words(lengths, topic_word, hyper, counts)
+        doc_topic, _ = sample_words(lengths, topic_word, hyper, counts)
         with handlers.scale(scale=hyper.label_weight):
             head.sample(doc_topic, coef, labels)
 

@@ -51,6 +51,10 @@ class Hyper:
         Whether this run takes a step. It is traced, so test it with ``jnp.where``.
     seeds
         More pseudo-counts, for some words in some topics.
+    effect_scales
+        For PC-linear, σ: the scale of the prior on each word's effect, (words, outputs).
+    batch_factors
+        B, (batches, words), if the documents come in batches. `Documents.words` applies it.
     """
 
     n_topics: int = field(metadata={"static": True})
@@ -64,6 +68,8 @@ class Hyper:
     word_term: str = field(default="map", metadata={"static": True})
     training: Scalar = False
     seeds: Seeds | None = None
+    effect_scales: Scalar = 1.0
+    batch_factors: Tensor | None = None
 
 
 def parameters(head: Head, hyper: Hyper) -> tuple[Topics, Coef]:
@@ -131,7 +137,7 @@ def embedding_prior(doc_topic: Shares, hyper: Hyper) -> PerDoc:
     return (hyper.alpha * jnp.log(doc_topic)).sum(-1)
 
 
-def sample_topics(hyper: Hyper) -> Topics:
+def sample_topics(hyper: Hyper) -> Tensor:
     """φ_k ~ Dirichlet(topic_prior). At a fitted model's ``params_``, their logits give φ."""
     logits = numpyro.param("topic_logits", jnp.empty(0))
     fitted = jax.nn.softmax(logits.T) if logits.size else None
@@ -153,11 +159,10 @@ def sample_head(head: Head, hyper: Hyper, covariates: Tensor | None) -> tuple[He
 
 
 def sample_words(
-    lengths: Tensor, topic_word: Topics, hyper: Hyper, counts: Tensor | None
-) -> Shares:
+    lengths: Tensor, topic_word: Tensor, hyper: Hyper, counts: Tensor | None
+) -> tuple[Shares, Tensor]:
     """π ~ Dirichlet(α) and x ~ the word model at πφ, inside the plate of documents."""
     doc_topic = numpyro.sample("doc_topic", dist.Dirichlet(hyper.alpha * jnp.ones(hyper.n_topics)))
     word_probs = product(doc_topic[:, None], topic_word)[:, 0]  # each may have topics of its own
     words = hyper.word_model.distribution(word_probs, lengths)
-    numpyro.sample("counts", words, obs=counts)
-    return doc_topic
+    return doc_topic, numpyro.sample("counts", words, obs=counts)

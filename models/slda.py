@@ -36,7 +36,7 @@ def model(
     topic_word = sample_topics(hyper)
     head, coef = sample_head(head, hyper, covariates)
     with plate("documents", len(lengths)):
-        doc_topic = sample_words(lengths, topic_word, hyper, counts)
+        doc_topic, _ = sample_words(lengths, topic_word, hyper, counts)
         if head.n_outputs:
             head.sample(doc_topic, coef, labels)
 

@@ -22,6 +22,7 @@ from .estimator.zoo import PCSLDA as PCSLDA
 from .estimator.zoo import SLDA as SLDA
 from .estimator.zoo import ZOO as ZOO
 from .estimator.zoo import MedLDA as MedLDA
+from .estimator.zoo import PCLinear as PCLinear
 from .estimator.zoo import PowerSLDA as PowerSLDA
 from .evaluate.asymmetry import asymmetry as asymmetry
 from .evaluate.posteriors import for_arviz as for_arviz

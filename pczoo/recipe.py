@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pczoo.arrays import Matrix
 from pczoo.limits import MAX_TOPICS
 
 
@@ -25,6 +26,16 @@ class Recipe:
     """λ is this, plus the part that grows with the length of a document."""
     weight_a_token: float = 0.5
     """That part is this for each token, so that the labels weigh half as much as the words."""
+    linear_weight_a_token: float = 2.0
+    """For PC-linear it is this, since a document's words share one unit of its features."""
+    ridge_sample: int = 4000
+    """PC-linear chooses its C on at most this many documents."""
+    looser: float = 1.0
+    """x"""
+    batch_prior: float = 20.0
+    """A batch's factor on a word has a Gamma prior of this shape and rate."""
+    batch_rounds: int = 4
+    """The batches' factors and the label-free topics are fitted in turn this many times."""
     bursty_below: float = 1 / 3
     """Counts are bursty if they are worth less than this fraction of their tokens."""
     sample_size: int = 40_000
@@ -97,6 +108,7 @@ class Recipe:
         """The default α. A firmer prior predicts better, but short documents need a sparse one."""
         return float(np.clip(mean_tokens / self.tokens_an_alpha, *self.alphas))
 
-    def label_weight(self, mean_tokens: float, labelled_share: float) -> float:
+    def label_weight(self, mean_tokens: float, labels: Matrix) -> float:
         """The default λ, at which the labelled documents make up for those with no label."""
+        labelled_share = 1 - np.isnan(labels).all(axis=1).mean()
         return float((self.weight_a_document + self.weight_a_token * mean_tokens) / labelled_share)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
+from jax.scipy.special import gammaln
 from numpyro import deterministic, factor, param, sample
 
 import pczoo
@@ -86,6 +87,11 @@ class Poisson(Head):
         return dist.Poisson(jnp.exp(scores))
 
 
+def log_rising(alpha, counts):
+    whole = jnp.floor(counts)
+    return gammaln(alpha + whole) - gammaln(alpha) + (counts - whole) * jnp.log(alpha + whole)
+
+
 class DMR(pczoo.TopicModel):
     supervised = False
 
@@ -102,5 +108,7 @@ class DMR(pczoo.TopicModel):
             doc_topic = deterministic("doc_topic", embed(words, hyper))
             factor("words", word_term(words, doc_topic, hyper))
             counts = held_fixed("counts", topic_counts(words, doc_topic))
-            prior = dist.DirichletMultinomial(alpha, counts.sum(-1), validate_args=False)
-            factor("prior", prior.log_prob(counts))
+            factor(
+                "prior",
+                log_rising(alpha, counts).sum(-1) - log_rising(alpha.sum(-1), counts.sum(-1)),
+            )

@@ -16,11 +16,15 @@ VOCABULARY_STEP = 16
 
 
 class Dataset(NamedTuple):
-    """Documents as numbers: counts, encoded labels with NaN for blanks, and coded covariates."""
+    """Documents as numbers: counts, encoded labels with NaN for blanks, and coded covariates.
+
+    The batches, if there are any, are numbered from 1, and 0 is for a document that has none.
+    """
 
     counts: csr_array
     labels: Matrix
     covariates: Matrix
+    batch: Indices | None = None
 
     @classmethod
     def of(cls, counts: csr_array, labels: Matrix | None = None) -> "Dataset":
@@ -37,7 +41,8 @@ class Dataset(NamedTuple):
         """Some of the documents. All of them, in order, are not copied."""
         if len(rows) == self.n_docs and (np.diff(rows) > 0).all():
             return self
-        return Dataset(self.counts[rows], self.labels[rows], self.covariates[rows])
+        batch = None if self.batch is None else self.batch[rows]
+        return Dataset(self.counts[rows], self.labels[rows], self.covariates[rows], batch)
 
 
 class Layout(NamedTuple):
@@ -106,10 +111,12 @@ def pack(
     labels = np.full((layout.n_docs, data.labels.shape[1]), np.nan, dtype)
     covariates = np.zeros((layout.n_docs, data.covariates.shape[1]), dtype)
     labels[: len(rows)], covariates[: len(rows)] = data.labels[rows], data.covariates[rows]
+    batch = np.zeros(layout.n_docs, np.int32)
+    batch[: len(rows)] = 0 if data.batch is None else data.batch[rows]
     real = np.arange(layout.n_docs) < len(rows)
     start = np.full((layout.n_docs, n_topics), 1 / n_topics, dtype)
     return Documents(
-        word_ids, values, owner, real, labels, covariates, start, np.array(scale, dtype)
+        word_ids, values, owner, real, labels, covariates, batch, start, np.array(scale, dtype)
     )
 
 

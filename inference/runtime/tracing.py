@@ -14,7 +14,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, check_jaxpr
 from jax.interpreters.partial_eval import dce_jaxpr
 
 
@@ -53,6 +53,24 @@ def _digest(jaxpr: Jaxpr, arrays: Sequence[Any]) -> str:
     return sha256(repr([*lines, *map(name, jaxpr.outvars)]).encode()).hexdigest()
 
 
+def _own_copies(closed: ClosedJaxpr) -> list[Any]:
+    """Copies of the NumPy arrays that a trace closed over.
+
+    While any trace holds JAX's float32 version of a float64 array, JAX hands out that version, even
+    after the array has been changed and even to a float64 trace. So no trace of ours keeps one. If
+    another does, it shows as a type error in the jaxpr, and the copies are widened again.
+    """
+    arrays = [np.array(a) if isinstance(a, np.ndarray) else a for a in closed.consts]
+    is_narrow = [isinstance(a, np.ndarray) and a.dtype == np.float32 for a in arrays]
+    if any(is_narrow) and jax.dtypes.canonicalize_dtype(float) == np.float64:
+        try:
+            check_jaxpr(closed.jaxpr)
+        except TypeError:
+            pairs = zip(arrays, is_narrow, strict=True)
+            return [a.astype(np.float64) if narrow else a for a, narrow in pairs]
+    return arrays
+
+
 @dataclass(frozen=True, eq=False)
 class Traced:
     """A function at some shapes, with only the inputs and the work that its result needs.
@@ -77,10 +95,7 @@ class Traced:
         """Trace a function as it is now."""
         # JAX remembers the trace of a function that it has met, so it is handed a new one.
         closed, result = jax.make_jaxpr(lambda *a: function(*a), return_shape=True)(*arguments)
-        arrays = [
-            np.array(array, name.aval.dtype) if isinstance(array, np.ndarray) else array
-            for name, array in zip(closed.jaxpr.constvars, closed.consts, strict=True)
-        ]
+        arrays = _own_copies(closed)
         whole = cls(closed.jaxpr, arrays, jax.tree.map(lambda _: True, arguments), result)
         return whole.only(lambda everything: everything)
 

@@ -6,13 +6,13 @@ from typing import Any
 import jax
 import optax
 
-from pczoo.inference.documents import Documents
+from pczoo.inference.documents import Documents, batch_totals
 from pczoo.inference.embedders.newton import derivative_only
-from pczoo.inference.objective import Objective, Report, run
+from pczoo.inference.objective import Objective, Report, run, with_known_topics
 from pczoo.inference.shapes import Params, Tensor
 
-Shared = tuple[Params, Tensor | None]
-"""The params, and the topics with a row for each word, so that its probabilities lie together."""
+Shared = tuple[Params, Tensor | None, Tensor | None]
+"""The params, the topics with a row for each word, and the batches' totals of those topics."""
 
 
 def evaluate_blocks(
@@ -40,14 +40,15 @@ def evaluate_blocks(
         return outcome.priors, None if topic_word is None else topic_word.T
 
     def one_block(shared: Shared, block: tuple[Documents, Tensor]) -> tuple[Tensor, Report]:
-        (params, word_topic), (docs, own_key) = shared, block
-        known = params if word_topic is None else params | {"topic_word": word_topic.T}
-        outcome = run(objective, known, docs, head, hyper, own_key)
+        docs, own_key = block
+        outcome = run(objective, with_known_topics(*shared), docs, head, hyper, own_key)
         return outcome.documents / n_blocks, outcome.report
 
     priors, word_topic = jax.vmap(once, out_axes=(0, None))(blocks)
+    in_batches = word_topic is not None and hyper.batch_factors is not None
+    totals = batch_totals(hyper.batch_factors, word_topic.T) if in_batches else None
     keyed = blocks, jax.random.split(key, n_blocks)
-    documents, reports = _accumulate(one_block, (params, word_topic), keyed)
+    documents, reports = _accumulate(one_block, (params, word_topic, totals), keyed)
     return priors.mean() + documents, reports
 
 

@@ -16,14 +16,15 @@ import numpy as np
 from scipy.special import digamma
 
 from pczoo.arrays import Mask, Matrix, Vector
-from pczoo.inference.documents import Documents, Words
+from pczoo.inference.declarations import listening
+from pczoo.inference.documents import Documents, Words, batch_totals
 from pczoo.inference.embedders.newton import em_step
 from pczoo.inference.left_out import assign, without_one
 from pczoo.inference.runtime.batches import BATCHES_PER_EPOCH, Minibatches
 from pczoo.inference.runtime.compiled import stored
 from pczoo.inference.runtime.devices import Devices
 from pczoo.inference.runtime.tiles import padded_vocabulary
-from pczoo.inference.shapes import Scalar, Tensor, normalise
+from pczoo.inference.shapes import Scalar, Tensor, normalise, product
 from pczoo.inference.training.sweeps import Sweep
 from pczoo.inference.word_model import WordModel
 
@@ -43,6 +44,7 @@ class Inner(NamedTuple):
     alpha: Tensor
     pseudo_counts: Tensor
     word_model: WordModel
+    batch_factors: Tensor | None
     em_steps: Scalar
     cvb0_steps: Scalar
 
@@ -109,14 +111,24 @@ def _update(
     """Move the running counts towards one batch's. Also returns its shares, and its fit."""
     probs = word_topic / word_topic.sum(axis=0)
 
-    def add(total: Tensor, docs: Documents) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        words = docs._replace(word_model=inner.word_model).words(probs.T)
+    factors = inner.batch_factors
+    totals = None if factors is None else batch_totals(factors, probs.T)
+
+    def add(total: Tensor, docs: Documents) -> tuple[Tensor, tuple[Tensor, Tensor, Tensor]]:
+        with listening(batch_totals=lambda *_: totals):
+            words = docs._replace(word_model=inner.word_model, batch_factors=factors).words(probs.T)
         shared = method.share_out(words, inner)
         total = total.at[docs.word_ids].add(shared.by_slot, mode="promise_in_bounds")
-        return total, (shared.doc_topic, shared.fit.sum(where=docs.real))
+        by_topic = words.total(shared.by_slot.sum(axis=1))
+        return total, (shared.doc_topic, shared.fit.sum(where=docs.real), by_topic)
 
     total, results = jax.lax.scan(add, jnp.zeros_like(probs), blocks)
-    doc_topic, fit = results
+    doc_topic, fit, by_topic = results
+    if factors is not None and totals is not None:
+        # A count says less about φ where its batches' factors have made the word common.
+        tokens = jnp.full_like(totals, 1e-6).at[blocks.batch].add(by_topic)
+        exposure = product(factors.T, tokens / tokens.sum(axis=0) / totals)
+        total = total.at[: len(exposure)].divide(exposure)
     expected = blocks.scale[0] / len(blocks.scale) * total + inner.pseudo_counts
     return word_topic + rate * inner.free * (expected - word_topic), (doc_topic, fit.sum())
 
@@ -142,6 +154,7 @@ class Priors(NamedTuple):
     pseudo_counts: float | Matrix
     word_model: WordModel
     mean_tokens: float
+    batch_factors: Matrix | None
 
 
 def fit_online(
@@ -171,13 +184,19 @@ def fit_online(
     )
     pseudo_counts[:n_words] = priors.pseudo_counts
     state = jax.device_put(word_topic)
-    key = method, batches.plan, word_topic.shape, priors.word_model.traced()
+    key = (
+        method,
+        batches.plan,
+        word_topic.shape,
+        priors.word_model.traced(),
+        np.shape(priors.batch_factors),
+    )
     sweep = stored(key, lambda: Sweep(partial(_update, method), Devices()))
-    alpha = priors.alpha.astype(np.float32)
+    alpha, factors = priors.alpha.astype(np.float32), jax.device_put(priors.batch_factors)
 
     def epoch(size: float, em_steps: int, cvb0_steps: int) -> float:
         nonlocal state
-        inner = Inner(free, alpha, pseudo_counts, priors.word_model, em_steps, cvb0_steps)
+        inner = Inner(free, alpha, pseudo_counts, priors.word_model, factors, em_steps, cvb0_steps)
         order, rates = rng.permutation(len(batches)), np.full(len(batches), size)
         state, results = sweep(state, batches, order, rates, inner, labelled=False)
         for index, (doc_topic, _) in results.items():

@@ -6,6 +6,7 @@ memory takes a third of a step.
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -15,8 +16,9 @@ from numpy.typing import NDArray
 
 from pczoo.inference.documents import Documents
 from pczoo.inference.runtime.batches import Minibatches
-from pczoo.inference.runtime.compiled import Optimisation, compiler_options
+from pczoo.inference.runtime.compiled import Optimisation, compiler_options, shapes_of
 from pczoo.inference.runtime.devices import Devices
+from pczoo.inference.runtime.memo import Memo
 from pczoo.inference.runtime.threads import stop_if_cancelled
 from pczoo.inference.runtime.tiles import stack
 
@@ -30,7 +32,11 @@ class Sweep:
     """A compiled step, and the loop that feeds it. A call uses up the state that it is given."""
 
     def __init__(self, step: Step, devices: Devices) -> None:
-        step = jax.jit(step)  # so that it is traced once, for its shapes and for the loop
+        self.step, self.devices, self._programs = step, devices, Memo()
+
+    def _compile(self, *arguments: Any) -> Callable[..., Any]:
+        """Only the machine code is kept. A trace would hold stale copies of the user's arrays."""
+        step = jax.jit(partial(self.step))  # traced once, for its shapes and for the loop
 
         def steps(state: Any, group: Documents, rates: Any, settings: Any, count: Any) -> Any:
             def take(state: Any, turn: Any) -> tuple[Any, Any]:
@@ -46,8 +52,12 @@ class Sweep:
             return jax.lax.fori_loop(0, count, record, (state, blank))
 
         options = compiler_options(Optimisation.MEDIUM)
-        self.steps = jax.jit(steps, donate_argnums=0, compiler_options=options)
-        self.devices = devices
+        return jax.jit(steps, donate_argnums=0).lower(*arguments).compile(options)
+
+    def steps(self, *arguments: Any) -> Any:
+        """One compiled call, of up to `STEPS_PER_CALL` steps."""
+        program = self._programs.get(shapes_of(arguments), lambda: self._compile(*arguments))
+        return program(*arguments)
 
     def __call__(
         self,

@@ -137,7 +137,11 @@ class Likelihood(ABC):
 
     def sample(self, doc_topic: Shares, coef: Coef, labels: Labels | None) -> None:
         """The site ``labels`` of a generative model: observed where given, or else drawn."""
-        distribution = self.distribution(self.scores(doc_topic, coef))
+        self.sample_at(self.scores(doc_topic, coef), labels)
+
+    def sample_at(self, scores: Scores, labels: Labels | None) -> None:
+        """The same site, for a model that makes its own scores."""
+        distribution = self.distribution(scores)
         if labels is not None:
             blank = jnp.isnan(labels)
             distribution = distribution.mask(~blank.any(-1) if distribution.event_dim else ~blank)

@@ -21,7 +21,7 @@ import pandas as pd
 from sklearn.utils import Tags
 
 from pczoo.arrays import Matrix, Objects, Vector
-from pczoo.inference.shapes import Coef, Labels, Params, Scalar, Scores, Shares, Tensor
+from pczoo.inference.shapes import Labels, Params, Scalar, Scores, Tensor
 from pczoo.models.heads.base import Forecast, Head
 from pczoo.models.heads.coding import as_numbers
 from pczoo.models.heads.concordance import concordance
@@ -98,14 +98,14 @@ class Survival(Head):
         error = scores + jnp.log(jnp.maximum(labels[:, :1], EARLIEST) / self.n_intervals)
         return smooth_hinge(error - TUBE) + labels[:, 1:] * smooth_hinge(-error - TUBE)
 
-    def sample(self, doc_topic: Shares, coef: Coef, labels: Labels | None) -> None:
+    def sample_at(self, scores: Scores, labels: Labels | None) -> None:
         if labels is None:
-            hazard = self.distribution(self.scores(doc_topic, coef)).to_event(1)
+            hazard = self.distribution(scores).to_event(1)
             numpyro.deterministic(
                 "labels", self._uncensored(numpyro.sample("hazard", hazard)[:, 0])
             )
         else:
-            numpyro.factor("labels", self.log_prob(doc_topic, coef, labels))
+            numpyro.factor("labels", self.log_prob_of_scores(scores, labels))
 
     def fitted_to(self, table: pd.DataFrame) -> Head:
         head = self

@@ -105,7 +105,10 @@ class Fit:
         # A copy for each precision, since JAX can confuse them if two threads pass it one array.
         copy = partial(jax.tree.map, partial(np.array, dtype=dtype, order="C"))
         hyper = replace(self.hyper, alpha=copy(self.hyper.alpha))
-        return Values(copy(params), copy(table), hyper, self.head.link == "sqrt")
+        factors = self.hyper.batch_factors
+        totals = None if known is None or factors is None else factors @ known.T
+        hyper = replace(hyper, batch_factors=copy(factors))
+        return Values(copy(params), copy(table), copy(totals), hyper, self.head.link == "sqrt")
 
     def check_unchanged(self) -> None:
         """Refuse to go on if the objective no longer computes what it did at the first call."""
@@ -176,6 +179,7 @@ class Fit:
         traits = self.program.traits
         if seeing and not traits.has_train_mode:
             raise ValueError("This variant has no train mode: no embedder here can see its label.")
+        seeing = seeing and traits.label_meets_shares
 
         def on_chunk(docs: Documents) -> Answer:
             if seeing:
@@ -198,6 +202,13 @@ class Fit:
         if scores is None:
             scores = self.head_scores(doc_topic, data.covariates)
         return Answer(doc_topic, scores.astype(np.float64), converged)
+
+    def features(self, data: Dataset, doc_topic: Matrix) -> Matrix:
+        """What η multiplies, (documents, topics), for a program that `sums_topics`."""
+        if not self.program.traits.own_features:
+            return np.asarray(self.head.features(doc_topic))
+        ask = partial(self.ask, questions.features)
+        return np.asarray(map_corpus(ask, data, self.hyper.n_topics, False, doc_topic), np.float64)
 
     def head_scores(self, doc_topic: Matrix, covariates: Matrix) -> Matrix:
         """The head's uncalibrated scores. They are the model's, unless it has `own_scores`."""

@@ -18,7 +18,7 @@ from pczoo.answers.mixtures import mixture_of, whole_topics
 from pczoo.arguments import check_choice, check_number, draw_seed, examples
 from pczoo.arrays import Mask, Objects, Seed, Vector
 from pczoo.data.covariates import CovariatesLike
-from pczoo.data.inputs import CountsLike, matrix_of, word_names
+from pczoo.data.inputs import CountsLike, GroupsLike, batched, matrix_of, word_names
 from pczoo.data.outside import topics_of
 from pczoo.data.validation import as_alpha, as_counts, check_vocabulary_size, check_whole, lengths
 from pczoo.inference.bag import Mixture
@@ -139,6 +139,7 @@ def heldout_likelihood(
     proposal: str = "dirichlet",
     n_samples: int | None = None,
     random_state: Seed = 0,
+    batch: GroupsLike = None,
 ) -> HeldoutScore:
     """Estimate  log p(x | φ, α) = log ∫ p(x | π, φ) Dirichlet(π; α) dπ  for each document.
 
@@ -166,6 +167,8 @@ def heldout_likelihood(
     n_samples : int, optional
         Draws, particles or chains for each document.
     random_state : int, RandomState or None
+    batch : (documents,) or str, optional
+        Each document's batch, for a model that was fitted with batches.
 
     Returns
     -------
@@ -177,6 +180,7 @@ def heldout_likelihood(
     >>> round(float(np.exp(score.log_prob[0])), 6)
     0.6
     """
+    X = X if isinstance(X, Dataset) else batched(X, batch)
     check_choice("method", method, METHODS)
     check_choice("protocol", protocol, ("document", "completion"))
     check_choice("point", point, driver.METHODS["plugin"].variants)
@@ -198,7 +202,7 @@ def heldout_likelihood(
     rng, gram = np.random.default_rng(draw_seed(random_state)), None
     if (method, point) == ("plugin", "regression"):
         if fit is not None and fit.program.traits.topics_vary:
-            raise ValueError("This model's topics differ by document. Pass point='map'.")
+            raise ValueError("This model's topics differ by document or batch. Pass point='map'.")
         topics = first.word_topic.T if fit is None else whole_topics(fit, data.covariates)[0]
         gram = topics @ topics.T
     dead_words: set[int] = set()

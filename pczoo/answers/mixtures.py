@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from pczoo.answers import questions
 from pczoo.answers.fit import Fit
 from pczoo.answers.program import Program, declared_mixture
-from pczoo.arrays import Matrix, Objects
+from pczoo.arrays import Indices, Matrix, Objects
 from pczoo.inference.bag import Mixture
 from pczoo.inference.documents import Documents
 from pczoo.inference.objective import run_at
@@ -49,15 +49,17 @@ def _read(fit: Fit, data: Dataset) -> Mixture:
     return Mixture(entries, word_topic, alpha, declared.word_model)
 
 
-def whole_topics(fit: Fit, covariates: Matrix) -> Matrix:
-    """The topics of documents with these covariates, (documents, topics, words).
+def whole_topics(fit: Fit, covariates: Matrix, batch: Indices | None = None) -> Matrix:
+    """The topics of documents with these covariates and batches, (documents, topics, words).
 
     If all documents have the same topics, there is only one of them.
     """
     if not fit.program.traits.topics_vary:
         return np.asarray(fit.declared.looked_up)[None]
     every_word = np.ones((len(covariates), fit.hyper.n_words))
-    word_topic = _read(fit, _unlabelled(fit, every_word, covariates)).word_topic[:-1]
+    word_topic = _read(
+        fit, _unlabelled(fit, every_word, covariates)._replace(batch=batch)
+    ).word_topic[:-1]
     return word_topic.reshape(*every_word.shape, -1).transpose(0, 2, 1)
 
 

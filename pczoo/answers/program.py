@@ -35,6 +35,10 @@ class Traits(NamedTuple):
         Whether they do, or an embedder could be shown the labels.
     own_scores
         Whether it records the site ``scores``.
+    own_features
+        Whether it also records ``word_features``, whose sum over a document η multiplies.
+    label_meets_shares
+        Whether its scores depend on π. If not, it has no asymmetry.
     reads_covariates
         Whether its shares or its words depend on the covariates.
     declares_topics
@@ -53,6 +57,8 @@ class Traits(NamedTuple):
     train_mode: bool
     has_train_mode: bool
     own_scores: bool
+    own_features: bool
+    label_meets_shares: bool
     reads_covariates: bool
     declares_topics: bool
     may_pad: bool
@@ -60,6 +66,11 @@ class Traits(NamedTuple):
     alpha_varies: bool
     is_plain: bool
     ambiguity: str
+
+    @property
+    def sums_topics(self) -> bool:
+        """Whether its scores are η times a feature for each topic."""
+        return self.own_features or not self.own_scores
 
 
 def blank_documents(
@@ -135,6 +146,7 @@ def _outline(
             has_embedder=bool(calls["embed"]),
             has_topics=bool(calls["words"]) or "topic_word" in replaced,
             own_scores="scores" in outcome.recorded,
+            own_features="word_features" in outcome.recorded,
             is_looked_up=bool(given),
             only_site=all(call.arguments[0] is topics[0] for call in calls["words"]),
             is_plain=bool(given)
@@ -160,6 +172,7 @@ def _outline(
 def _traits(outline: Traced, seen: dict[str, Any]) -> Traits:
     shares = outline.only(lambda result: result["answers"][0]["doc_topic"])
     alpha, probs, topics = (outline.only(itemgetter(n)) for n in ("alpha", "probs", "topics"))
+    scores = outline.only(lambda result: result["answers"][1])
     train_mode, ambiguity = shares.uses[1].labels, seen["ambiguity"]
     if alpha.uses[1].counts or alpha.uses[1].word_ids:
         ambiguity = "has a prior on π that depends on the document's own words"
@@ -167,10 +180,17 @@ def _traits(outline: Traced, seen: dict[str, Any]) -> Traits:
         train_mode=train_mode,
         has_train_mode=train_mode or seen["has_embedder"],
         own_scores=seen["own_scores"],
+        own_features=seen["own_features"],
+        label_meets_shares=not seen["own_scores"]
+        or train_mode
+        or scores.uses[2]
+        or scores.uses[1].start,
         reads_covariates=any(each.uses[1].covariates for each in (shares, alpha, probs)),
         declares_topics=any(probs.uses[3]) or not probs.result,
         may_pad=seen["only_site"] and outline.uses[4].real_words and not outline.uses[3][0],
-        topics_vary=not seen["is_looked_up"] or any(jax.tree.leaves(topics.uses[1])),
+        topics_vary=not seen["is_looked_up"]
+        or probs.uses[1].batch
+        or any(jax.tree.leaves(topics.uses[1])),
         alpha_varies=any(jax.tree.leaves(alpha.uses[1])),
         is_plain=seen["is_plain"],
         ambiguity=ambiguity,

@@ -17,7 +17,7 @@ from pczoo.inference.declarations import Override
 from pczoo.inference.documents import Documents, Words
 from pczoo.inference.embedders.base import Embedder, Embedding, Term
 from pczoo.inference.embedders.newton import Newton
-from pczoo.inference.objective import run, run_at
+from pczoo.inference.objective import run, run_at, with_known_topics
 from pczoo.inference.runtime.tracing import Traced
 from pczoo.inference.shapes import Params, Scalar, Tensor, normalise, product
 from pczoo.models import Head, Hyper, WordModel
@@ -31,23 +31,22 @@ class Values(NamedTuple):
     word_topic
         The site ``topic_word``, if it is known, with a row for each word. It need not then be
         worked out again for every block.
+    batch_totals
+        Z for those topics, if there are batches.
     rooted
         Whether the link is √π. As a number, it lets both links share a compiled sampler.
     """
 
     params: Params
     word_topic: Tensor | None
+    batch_totals: Tensor | None
     hyper: Hyper
     rooted: Scalar
 
     @property
     def sites(self) -> Params:
         """The values of the program's sites, by name."""
-        return (
-            self.params
-            if self.word_topic is None
-            else {"topic_word": self.word_topic.T} | self.params
-        )
+        return with_known_topics(self.params, self.word_topic, self.batch_totals)
 
 
 class Answer(NamedTuple):
@@ -177,6 +176,18 @@ def scores_at(
     return (
         product(jnp.where(values.rooted, under_root, plain), values.params["coef"].T) + own.offset
     )
+
+
+def word_features(program: Program, head: Head, values: Values, docs: Documents) -> Tensor:
+    """The site ``word_features``, (tiles, width, topics), at the shares that `docs` start from."""
+    outcome = run_at(program.objective, values.sites, docs, head, values.hyper, docs.start)
+    return outcome.recorded["word_features"]
+
+
+def features(program: Program, head: Head, values: Values, docs: Documents) -> Tensor:
+    """Their sum over each document."""
+    by_tile = word_features(program, head, values, docs).sum(axis=1)
+    return jax.ops.segment_sum(by_tile, docs.owner, len(docs.real))
 
 
 def _straightened(function: Callable[[Tensor], Tensor], doc_topic: Tensor) -> Tensor:

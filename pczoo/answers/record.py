@@ -36,15 +36,15 @@ class Averages:
     carried: Vector
 
     @classmethod
-    def of(cls, fit: Fit, prediction: Prediction) -> "Averages":
+    def of(cls, fit: Fit, data: Dataset, prediction: Prediction) -> "Averages":
         """From a model's prediction for some of its documents."""
         shares = prediction.doc_topic
-        features = np.asarray(fit.head.features(shares))
+        features = fit.features(data, shares)
         effects, carried = np.zeros((0, shares.shape[1])), np.full(shares.shape[1], np.nan)
         if fit.head.n_outputs:
             means = prediction.mean()
             effects = (means - means.mean(axis=0)).T @ shares / shares.sum(axis=0)
-        if fit.head.n_outputs and not fit.program.traits.own_scores:
+        if fit.head.n_outputs and fit.program.traits.sums_topics:
             excess = features - features.mean(axis=0)
             coef = fit.head.contrasts(fit.params["coef"], shares.mean(axis=0))
             covariances = (excess.T @ (excess @ coef.T) * coef.T).sum(axis=1)
@@ -57,7 +57,9 @@ class Averages:
         concentration = np.maximum(fit.declared.alpha.sum() * prevalence, 1e-6)
         shares = np.random.default_rng(0).dirichlet(concentration, n_docs)
         data = Dataset.of(csr_array(np.ones((n_docs, 1))))
-        found = cls.of(fit, fit.calibrated(shares, fit.head_scores(shares, data.covariates), data))
+        found = cls.of(
+            fit, data, fit.calibrated(shares, fit.head_scores(shares, data.covariates), data)
+        )
         return cls(
             prevalence, np.asarray(fit.head.features(prevalence)), found.effects, found.carried
         )
@@ -83,6 +85,8 @@ class Record:
         How many documents there were, or 0 if that is not known.
     notes
         What the user should know about the predictions, such as that nothing could be validated.
+    group_flags
+        For each topic, how it follows the groups of the documents, or "". See `group_flags`.
     """
 
     start: str
@@ -99,3 +103,4 @@ class Record:
     labels: list[str] = field(default_factory=list)
     n_docs: int = 0
     notes: list[str] = field(default_factory=list)
+    group_flags: list[str] = field(default_factory=list)

@@ -13,7 +13,7 @@ from pczoo.answers.fit import Fit
 from pczoo.answers.likelihood import CELLS_AT_ONCE
 from pczoo.answers.mixtures import mixture_of, whole_topics
 from pczoo.answers.questions import scores_at
-from pczoo.arrays import Matrix, Objects
+from pczoo.arrays import Indices, Matrix, Objects
 from pczoo.inference.runtime.chunks import map_corpus
 from pczoo.inference.runtime.threads import TRACING
 from pczoo.inference.runtime.tiles import Dataset
@@ -22,7 +22,7 @@ from pczoo.models import Bernoulli, Documents
 
 
 def sample_corpus(
-    fit: Fit, lengths: ArrayLike, covariates: Matrix, seed: int
+    fit: Fit, lengths: ArrayLike, covariates: Matrix, batch: Indices | None, seed: int
 ) -> tuple[NDArray[np.int64], Objects | None]:
     """Dense counts from the generative program, and labels from the objective's scores."""
     lengths = np.asarray(lengths)
@@ -42,7 +42,7 @@ def sample_corpus(
         own = replace(
             hyper, label_weight=1.0, alpha=mixture.alpha[rows], word_model=mixture.word_model
         )
-        topics = whole_topics(fit, covariates[rows])
+        topics = whole_topics(fit, covariates[rows], None if batch is None else batch[rows])
         given = {"topic_word": topics if cells > 1 else topics[0]}
         program = handlers.seed(handlers.substitute(fit.program.model, given), seed + rows.start)
         with TRACING, jax.enable_x64(True):  # its labels are not used, so any head will do
@@ -55,7 +55,7 @@ def sample_corpus(
         return fit.ask(scores_at, docs, docs.start)
 
     if fit.program.traits.own_scores:
-        data = Dataset(csr_array(counts), blank, covariates)
+        data = Dataset(csr_array(counts), blank, covariates, batch)
         raw = map_corpus(own_scores, data, hyper.n_topics, precise=False, start=doc_topic)
     else:
         raw = fit.head_scores(doc_topic, covariates)

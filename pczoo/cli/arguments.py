@@ -15,7 +15,7 @@ EXAMPLES = """examples:
 
 SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 TASKS = ["classification", "regression", "ordinal", "count", "survival"]
-MODEL_NAMES = "LDA, sLDA, Power-sLDA, MedLDA, BP-sLDA, PC-sLDA"
+MODEL_NAMES = "LDA, sLDA, Power-sLDA, MedLDA, BP-sLDA, PC-linear, PC-sLDA"
 
 
 def _add_data(parser: ArgumentParser, nargs: str | None = None) -> None:
@@ -28,6 +28,7 @@ def _add_data(parser: ArgumentParser, nargs: str | None = None) -> None:
     add("--code", metavar="COLUMN", help="the column of codes, in a long table of events")
     add("--count", metavar="COLUMN", help="how often each event happened (default: count, if any)")
     add("--id", metavar="COLUMN", help="what identifies a document")
+    add("--batch", metavar="COLUMN", help="documents that share this have a wording of their own")
     add("--documents-in", choices=["rows", "columns"], help="where a wide table has its documents")
     add(
         "--outcomes",

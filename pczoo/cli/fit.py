@@ -24,7 +24,7 @@ def run(options: Namespace) -> None:
     name = training.model_name(options.model, baselines=False)
     model, settings = ZOO[name](), training.model_settings(options)
     if unused := sorted(settings.keys() - model.get_params().keys()):
-        raise ValueError(f"{name} has no label weight, so it takes no {unused[0]}.")
+        raise ValueError(f"{name} takes no {unused[0]}.")
     corpus = training.training_corpus(options)
     if column := "split" if options.data.is_dir() else options.split_column:
         tested = marked_as_test(corpus, column)

@@ -9,6 +9,7 @@ OPTIONS = {
     "ngram_range": "--ngrams",
     "documents": "--documents-in",
     "keep": "--group",
+    "groups": "--group",
 }
 """Python's names whose option is not simply the name with hyphens."""
 ANYWHERE = (
@@ -17,7 +18,7 @@ ANYWHERE = (
 )
 WITH_EQUALS = (
     "task|encoding|decimal|id|count|ignore|also_count|outcomes|covariates|labels_as_typed"
-    "|new_documents|documents|keep"
+    "|new_documents|documents|keep|batch|groups"
 )
 MENTION = re.compile(
     rf"""(?<!\w)'[^']*'(?!\w)|(?<![\w/-])(?:(?P<name>{ANYWHERE})\b=?|(?P<set>{WITH_EQUALS})=(?:True|'(?P<value>[^']*)')?)"""

@@ -60,7 +60,9 @@ def new_corpus(
         "encoding": options.encoding,
         "decimal": options.decimal,
     }
-    how |= {"labels": labels, "keep": group, "labels_as_typed": saved.get("labels_as_typed", False)}
+    batch = options.batch or model.schema_.batches.column
+    keep = list(dict.fromkeys(filter(None, [group, batch])))
+    how |= {"labels": labels, "keep": keep, "labels_as_typed": saved.get("labels_as_typed", False)}
     how["covariates"] = [covariate.name for covariate in model.schema_.covariates]
     if options.data.is_dir():
         corpus = read_folder(options.data, labels=labels, encoding=options.encoding)
@@ -87,4 +89,5 @@ def new_corpus(
     unknown = lengths(corpus.counts) - lengths(known.counts) + (0 if others is None else others)
     if blank := (lengths(known.counts) == 0).sum():
         known = replace(known, notes=(*known.notes, f"{blank:,} documents have no known word."))
+    known = known.batched(batch) if batch else known
     return (known.grouped(group) if group else known), unknown

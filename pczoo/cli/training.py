@@ -84,8 +84,8 @@ def _stop_words(options: Namespace) -> str | list[str] | None:
 def training_corpus(options: Namespace) -> Corpus:
     """Everything in the user's files, grouped if the options say so."""
     if options.data.is_dir():
-        if options.group or options.covariates:
-            raise ValueError("A folder has no columns for --group or --covariates.")
+        if options.group or options.batch or options.covariates:
+            raise ValueError("A folder has no columns for --group, --batch or --covariates.")
         return read_folder(options.data, labels=options.label, encoding=options.encoding)
     how = {
         name: getattr(options, name)
@@ -93,7 +93,9 @@ def training_corpus(options: Namespace) -> Corpus:
     }
     how |= {
         "labels": options.label,
-        "keep": list(filter(None, [options.split_column, options.group])),
+        "keep": list(
+            dict.fromkeys(filter(None, [options.split_column, options.group, options.batch]))
+        ),
     }
     kind = _kind(options)
     if kind == "texts":
@@ -121,6 +123,7 @@ def training_corpus(options: Namespace) -> Corpus:
     corpus = replace(
         corpus, settings={**corpus.settings, "labels_as_typed": options.labels_as_typed}
     )
+    corpus = corpus.batched(options.batch) if options.batch else corpus
     return corpus.grouped(options.group) if options.group else corpus
 
 

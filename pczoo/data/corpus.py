@@ -48,6 +48,10 @@ class Corpus:
         Columns that a model's head takes beside the topics.
     id_column : str or None
         The column that the ids came from, unless they only number the rows.
+    batch : Series or None
+        Each document's batch: see `batched`.
+    unknown : Series
+        For each word that was dropped from the vocabulary, its part of all the tokens.
     """
 
     counts: csr_array
@@ -62,6 +66,8 @@ class Corpus:
     groups: Objects | None = None
     id_column: str | None = None
     covariates: pd.DataFrame | None = None
+    batch: pd.Series | None = None
+    unknown: pd.Series = field(default_factory=lambda: pd.Series(dtype=float))
 
     def __len__(self) -> int:
         return int(self.counts.shape[0])
@@ -124,6 +130,7 @@ class Corpus:
             labels=labels,
             metadata=subset(self.metadata),
             covariates=None if self.covariates is None else subset(self.covariates),
+            batch=None if self.batch is None else self.batch.iloc[rows].reset_index(drop=True),
             texts=None if self.texts is None else self.texts[rows],
             groups=None if self.groups is None else self.groups[rows],
         )
@@ -152,7 +159,9 @@ class Corpus:
         if dropped := len(target) - len(source):
             share = 1 - counts.sum() / max(self.counts.sum(), 1e-300)
             notes += (f"Dropped {dropped:,} words outside the vocabulary: {share:.1%} of tokens.",)
-        return replace(self, counts=counts, vocabulary=vocabulary, notes=notes)
+        parts = self.counts.sum(axis=0) * (1 - self.unknown.sum()) / max(self.counts.sum(), 1e-300)
+        unknown = pd.concat([self.unknown, pd.Series(parts, self.vocabulary)[target < 0]])
+        return replace(self, counts=counts, vocabulary=vocabulary, notes=notes, unknown=unknown)
 
     def filter(self, min_docs: int = 1, min_tokens: float = 0) -> "Corpus":
         """Drop rare words, and then short documents.
@@ -202,6 +211,22 @@ class Corpus:
         Corpus
         """
         return replace(self, groups=_column(self, column).to_numpy(object))
+
+    def batched(self, column: str) -> "Corpus":
+        """The same documents, each in the batch that `column` names. Models then use those.
+
+        Parameters
+        ----------
+        column : str
+            A column of `metadata`, such as the patient or the outlet.
+
+        Returns
+        -------
+        Corpus
+        """
+        if column not in self.metadata:
+            raise ValueError(f"The corpus has no column {column!r}. Read it with keep={column!r}.")
+        return replace(self, batch=self.metadata[column].reset_index(drop=True))
 
     def split(
         self,

@@ -28,15 +28,15 @@ def as_frame(covariates: Any, n_docs: int) -> pd.DataFrame:
     return frame
 
 
-def _categories(column: pd.Series) -> pd.Series:
+def spelled(column: pd.Series) -> pd.Series:
     """Each value as text, whatever its case, spacing or numeric type."""
 
-    def spelled(value: Any) -> str:
+    def text(value: Any) -> str:
         whole = isinstance(value, float) and value.is_integer()
         return str(int(value) if whole else value).strip().casefold()
 
     values = column.astype(object)
-    return values.map({value: spelled(value) for value in values.dropna().unique()}).fillna(BLANK)
+    return values.map({value: text(value) for value in values.dropna().unique()}).fillna(BLANK)
 
 
 def _quantities(column: pd.Series) -> Matrix:
@@ -82,7 +82,7 @@ class Covariate:
             blank = float(np.isnan(values).mean())
             levels, shares = ((BLANK,), (blank,)) if blank else ((), ())
             return cls(name, levels, shares, float(np.nanmean(values)), float(np.nanstd(values)))
-        found = _categories(column).value_counts(normalize=True).sort_index()
+        found = spelled(column).value_counts(normalize=True).sort_index()
         numbers = pd.to_numeric(found.index.to_series(), errors="coerce").notna()
         if numbers.sum() > 10 and not isinstance(column.dtype, pd.CategoricalDtype):
             raise ValueError(
@@ -105,7 +105,7 @@ class Covariate:
             values = _quantities(column)[:, None]
             standard = np.nan_to_num((values - self.mean) / (self.scale or np.inf))
             return np.hstack([standard, np.isnan(values)[:, : len(shares)] - shares])
-        found = _categories(column)
+        found = spelled(column)
         which = pd.Index(self.levels).get_indexer(pd.Index(found))[:, None]
         unknown = set(found[which[:, 0] < 0]) - {BLANK}
         if unknown and (which < 0).all() and len(unknown) > 1:

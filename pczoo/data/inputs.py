@@ -1,5 +1,6 @@
 """Take apart what users pass as `X`: a corpus, a DataFrame or a matrix."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
@@ -11,19 +12,49 @@ from scipy.sparse import csr_array
 
 from pczoo.arguments import examples
 from pczoo.arrays import Indices, MatrixLike, Objects
+from pczoo.data.batches import as_batch
 from pczoo.data.corpus import Corpus
 from pczoo.data.groups import find_groups
 from pczoo.data.tokens import TextRules
 from pczoo.data.validation import as_counts
 
-CountsLike: TypeAlias = Corpus | pd.DataFrame | MatrixLike
+FAR_MORE, FEWEST_UNKNOWN = 1.5, 20
+"""Unknown tokens get a warning at this many times the usual share, if there are this many."""
+
+
+@dataclass(frozen=True, eq=False)
+class Batched:
+    """Counts that are no corpus, with each document's batch."""
+
+    counts: Any
+    batch: Any
+
+
+CountsLike: TypeAlias = Corpus | Batched | pd.DataFrame | MatrixLike
 LabelsLike: TypeAlias = pd.DataFrame | pd.Series | MatrixLike | None
 GroupsLike: TypeAlias = str | pd.Series | ArrayLike | None
 
 
 def matrix_of(X: CountsLike) -> Any:
     """The counts of a corpus, or else `X` as it came."""
-    return X.counts if isinstance(X, Corpus) else X
+    return X.counts if isinstance(X, Corpus | Batched) else X
+
+
+def batched(X: CountsLike, batch: GroupsLike) -> CountsLike:
+    """`X`, with `batch` attached if there is one. A string names a column of a corpus."""
+    if batch is None:
+        return X
+    if not isinstance(X, Corpus):
+        return Batched(matrix_of(X), batch)
+    return X.batched(batch) if isinstance(batch, str) else replace(X, batch=as_batch(batch, len(X)))
+
+
+def batch_of(X: CountsLike, n_docs: int, column: str | None = None) -> pd.Series | None:
+    """The batch that is attached to `X` or, failing that, this column of a corpus."""
+    batch = X.batch if isinstance(X, Corpus | Batched) else None
+    if batch is None and isinstance(X, Corpus):
+        batch = X.metadata.get(column)
+    return None if batch is None else as_batch(batch, n_docs)
 
 
 def labels_of(X: CountsLike, y: LabelsLike) -> LabelsLike:
@@ -44,6 +75,8 @@ def word_names(X: object) -> Objects | None:
     """The vocabulary of a corpus, or of a DataFrame whose columns are text."""
     if isinstance(X, Corpus):
         return X.vocabulary
+    if isinstance(X, Batched):
+        return word_names(X.counts)
     if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
         return np.asarray(X.columns, dtype=object)
     return None
@@ -61,6 +94,8 @@ class Columns:
         What else a `Corpus` knew about them.
     from_frame
         Whether the names are a DataFrame's, which scikit-learn then expects as feature names.
+    unknown_share
+        The part of their tokens that new documents like training's would have outside the words.
     """
 
     size: int
@@ -68,6 +103,7 @@ class Columns:
     descriptions: Mapping[str, str] = field(default_factory=dict)
     reader_settings: Mapping[str, Any] = field(default_factory=dict)
     from_frame: bool = False
+    unknown_share: float | None = None
 
     @classmethod
     def of(cls, X: CountsLike, counts: csr_array) -> Self:
@@ -76,13 +112,23 @@ class Columns:
         if not isinstance(X, Corpus):
             return cls(counts.shape[1], names, from_frame=names is not None)
         known = {word: X.descriptions[word] for word in X.vocabulary if word in X.descriptions}
-        return cls(counts.shape[1], names, known, dict(X.settings))
+        # As in Good and Turing's estimate, the rarest words stand for those that were never seen.
+        in_documents = np.bincount(counts.indices, minlength=counts.shape[1])
+        rarest = in_documents == in_documents[in_documents > 0].min(initial=len(X))
+        share = X.unknown.sum() + counts.sum(axis=0)[rarest].sum() / max(counts.sum(), 1e-300)
+        return cls(counts.shape[1], names, known, dict(X.settings), unknown_share=float(share))
 
     def counts(self, X: CountsLike, owner: str) -> csr_array:
         """`X` as counts over these columns, for the model named `owner`."""
         if isinstance(X, Corpus):
             X = self._counted_alike(X)
+            self._warn_of_unknown_words(X)
         counts, names = as_counts(matrix_of(X)), word_names(X)
+        if names is not None and self.names is not None and not self.from_frame:
+            places = pd.Index(self.names).get_indexer(pd.Index(names))
+            if len(names) < self.size and places.min() >= 0:  # a model that grew has more words
+                moved = counts.data, places[counts.indices], counts.indptr
+                return as_counts(csr_array(moved, (counts.shape[0], self.size), copy=True))
         if counts.shape[1] != self.size:
             raise ValueError(
                 f"X has {counts.shape[1]} features, but {owner} is expecting {self.size} features "
@@ -97,6 +143,20 @@ class Columns:
             )
         return counts
 
+    def _warn_of_unknown_words(self, corpus: Corpus) -> None:
+        usual, share = self.unknown_share, corpus.unknown.sum()
+        if usual is None or share <= FAR_MORE * usual + 0.01:
+            return
+        n_unknown = corpus.counts.sum() * share / max(1 - share, 1e-9)
+        if n_unknown >= FEWEST_UNKNOWN or not corpus.counts.nnz:
+            warnings.warn(
+                f"{share:.1%} of these documents' tokens are words that the model does not know, "
+                f"against {usual:.1%} in documents like training's. The commonest are "
+                f"{examples(corpus.unknown.nlargest(8).index, 8)}. They are left out. To take them "
+                "in, fit a model to the new documents with init= this one.",
+                stacklevel=2,
+            )
+
     def _counted_alike(self, corpus: Corpus) -> Corpus:
         """Text that was read by other rules is counted again, by those of training."""
         if corpus.texts is None or self.names is None or "tokenizer" not in self.reader_settings:
@@ -106,7 +166,9 @@ class Columns:
             ours = replace(ours, tokenizer=theirs.tokenizer)  # a file has only the function's name
         if ours != theirs:
             counts, vocabulary, _ = ours.count(corpus.texts)
-            corpus = replace(corpus, counts=counts, vocabulary=vocabulary)
+            corpus = replace(
+                corpus, counts=counts, vocabulary=vocabulary, unknown=corpus.unknown[:0]
+            )
         if np.array_equal(corpus.vocabulary, self.names):
             return corpus
         return corpus.with_vocabulary(self.names)

@@ -14,25 +14,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from pczoo.answers.prediction import Prediction
 from pczoo.arguments import check_choice, draw_seed
-from pczoo.arrays import Indices, Matrix, Seed
+from pczoo.arrays import Matrix, Seed
+from pczoo.data.batches import Batches
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike
 from pczoo.data.splitting import tuning_folds
 from pczoo.estimator.predicting import Predicts, head_serves
 from pczoo.estimator.schema import Training
 from pczoo.fitting.heads import base_models
+from pczoo.fitting.ridge import tune_ridge
 from pczoo.inference.runtime.memo import Memo
 from pczoo.inference.runtime.threads import one_blas_thread, thread_map
-from pczoo.inference.runtime.tiles import Dataset, has_label
+from pczoo.inference.runtime.tiles import Dataset
 from pczoo.models import Head
-from pczoo.models.heads.likelihood import COVARIATE_SCALE
 from pczoo.models.heads.linear import Linear, fit_linear
 from pczoo.models.parts import head_of
 
-VARIANCES = np.logspace(-2, 4, 13)
-"""Of the prior on each weight, to try, for rows of unit mean squared length."""
-PATIENCE, CLEARLY_WORSE = 2, 0.01
-"""Weaker penalties are tried until this many gain nothing, or the loss rises by this part."""
 FEATURES = ("tfidf", "counts")
 
 
@@ -97,9 +94,11 @@ class LinearBaseline(Predicts, BaseEstimator):
         rows = self._rows(data)
 
         def tune(part: tuple[Head, slice]) -> Linear:
-            labels = data.labels[:, part[1]]
-            known = np.flatnonzero(has_label(labels))
-            return _tuned(part[0], rows[known], labels[known], training.groups[known], data, seed)
+            own, labels = part[0], data.labels[:, part[1]]
+            ridge = tune_ridge(own, rows, counts.shape[1], labels, training.groups, seed)
+            found = fit_linear(own, rows, labels, ridge.scales, ridge.fit)
+            measured = ridge.measured or own.measure(found.scores(rows), labels)
+            return found._replace(own=found.own | measured)
 
         with one_blas_thread():
             weights, self.intercept_, own = Linear.join(thread_map(tune, head.parts()))
@@ -107,7 +106,7 @@ class LinearBaseline(Predicts, BaseEstimator):
         self.head_, self.seen_ = replace(head, params=own), training.seen
         folds = tuning_folds(data.labels, training.groups, seed)
         self.base_rate_ = base_models(head, data.labels, data.covariates, folds)[-1]
-        self._keep_schema(training.schema_for(self, head))
+        self._keep_schema(replace(training.schema_for(self, head), batches=Batches()))
         self.fit_time_ = time.monotonic() - began
 
     def _rows(self, data: Dataset) -> csr_array:
@@ -146,32 +145,3 @@ class LinearBaseline(Predicts, BaseEstimator):
         tags = self._tagged(super().__sklearn_tags__())
         tags.target_tags.required = True
         return tags
-
-
-def _tuned(
-    head: Head, rows: csr_array, labels: Matrix, groups: Indices, data: Dataset, seed: int
-) -> Linear:
-    """Weaken the penalty until the held-out loss rises, and refit at the best."""
-    folds = tuning_folds(labels, groups, seed)
-    splits = [(rows[kept], labels[kept], rows[held], labels[held]) for kept, held in folds]
-
-    def scales(variance: float) -> Matrix:
-        of_words = np.full(data.counts.shape[1], np.sqrt(variance))
-        return np.append(of_words, np.full(data.covariates.shape[1], COVARIATE_SCALE))
-
-    fits: list[Linear | None] = [None] * len(folds)
-    best_loss, best_index, best_fit, measured = np.inf, len(VARIANCES) // 3, None, {}
-    for index, variance in enumerate(VARIANCES if folds else ()):
-        loss, scores = 0.0, []
-        for fold, (kept, kept_labels, held, held_labels) in enumerate(splits):
-            fit = fit_linear(head, kept, kept_labels, scales(variance), fits[fold], rough=True)
-            fits[fold] = fit
-            scores.append(fit.scores(held))
-            loss -= head.given(fit.own).encoded_log_prob(scores[-1], held_labels).sum()
-        if loss < best_loss:
-            best_loss, best_index, best_fit = loss, index, fits[0]
-            measured = head.measure(np.vstack(scores), np.vstack([split[3] for split in splits]))
-        if index >= best_index + PATIENCE or loss - best_loss > CLEARLY_WORSE * abs(best_loss):
-            break
-    found = fit_linear(head, rows, labels, scales(VARIANCES[best_index]), best_fit)
-    return found._replace(own=found.own | (measured or head.measure(found.scores(rows), labels)))

@@ -1,6 +1,7 @@
 """What a fitted topic model can do: embed, predict, score, sample and save."""
 
 from collections.abc import Callable, Mapping, Sequence, Set
+from copy import copy
 from dataclasses import replace
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -22,17 +23,21 @@ from pczoo.answers.sampling import sample_corpus
 from pczoo.arguments import draw_seed
 from pczoo.arrays import Matrix, Objects, Seed, Vector
 from pczoo.calibration import Calibration
+from pczoo.data.batches import as_batch
 from pczoo.data.covariates import CovariatesLike, encode_covariates
-from pczoo.data.inputs import CountsLike, LabelsLike
+from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, batch_of, matrix_of
 from pczoo.estimator.predicting import Predicts, head_serves
 from pczoo.estimator.saving import Saved, save
 from pczoo.estimator.schema import Schema, Seen
+from pczoo.fitting.wording import with_new_batches
+from pczoo.recipe import Recipe
 
 
 class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
     """The methods and attributes of every model in the zoo, once it is fitted."""
 
     objective: ClassVar[Callable[..., None] | None]
+    recipe: ClassVar[Recipe]
     fit_: Fit
     record_: Record
     seen_: Seen | None
@@ -62,7 +67,11 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         self.reader_settings_ = schema.columns.reader_settings
         self.head_ = replace(fit.calibration.head_for(fit.head), calibration=fit.calibration)
         self.noise_scale_ = fit.head.coding.scale * self.head_.params.get("noise", np.empty(0))
-        if not fit.program.traits.own_scores:
+        if fit.hyper.batch_factors is not None:
+            batches = pd.Index(schema.batches.names, name="batch")
+            effects = np.log(fit.hyper.batch_factors[1:], dtype=np.float64)
+            self.batch_effects_ = pd.DataFrame(effects, batches, schema.columns.names)
+        if fit.program.traits.sums_topics:
             self.calibrated_coef_, self.intercept_, self.covariate_coef_ = self._weights(
                 fit.calibration
             )
@@ -88,7 +97,9 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         self.schema_.require_labels()
         return fit.predict(self.schema_.dataset(X, None, covariates))
 
-    def transform(self, X: CountsLike, covariates: CovariatesLike = None) -> Matrix:
+    def transform(
+        self, X: CountsLike, covariates: CovariatesLike = None, *, batch: GroupsLike = None
+    ) -> Matrix:
         """The predict-mode topic shares. No label is involved.
 
         Parameters
@@ -96,15 +107,23 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         X : (documents, words) or Corpus
         covariates : DataFrame, optional
             Only a variant whose embedding reads them needs them here.
+        batch : (documents,) or str, optional
+            Each document's batch, for a model that was fitted with batches.
 
         Returns
         -------
         (documents, topics)
         """
+        X = self._batched(X, batch)
         return self.embed(X, covariates=covariates)
 
     def embed(
-        self, X: CountsLike, y: LabelsLike = None, *, covariates: CovariatesLike = None
+        self,
+        X: CountsLike,
+        y: LabelsLike = None,
+        *,
+        covariates: CovariatesLike = None,
+        batch: GroupsLike = None,
     ) -> Matrix:
         """The train-mode shares, which have seen `y`. Without `y`, those of predict mode.
 
@@ -113,11 +132,14 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         X : (documents, words) or Corpus
         y : labels, optional
         covariates : DataFrame, optional
+        batch : (documents,) or str, optional
+            Each document's batch, for a model that was fitted with batches.
 
         Returns
         -------
         (documents, topics)
         """
+        X = self._batched(X, batch)
         fit = fit_of(self)
         if y is None:
             return fit.predict(self.schema_.for_shares(fit, X, covariates)).doc_topic
@@ -125,7 +147,12 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
 
     @available_if(head_serves("predict_proba"))
     def predict_proba(
-        self, X: CountsLike, covariates: CovariatesLike = None, *, integrated: bool = False
+        self,
+        X: CountsLike,
+        covariates: CovariatesLike = None,
+        *,
+        integrated: bool = False,
+        batch: GroupsLike = None,
     ) -> Matrix:
         """The probability of each class, from the words alone.
 
@@ -137,12 +164,15 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         integrated : bool
             Average over the posterior of the shares, in place of taking their MAP. It is slower,
             and has a Monte Carlo error of about 0.01.
+        batch : (documents,) or str, optional
+            Each document's batch, for a model that was fitted with batches.
 
         Returns
         -------
         (documents, classes), or (documents, labels) for a label matrix
         """
-        if not integrated:
+        X = self._batched(X, batch)
+        if not (integrated and fit_of(self).program.traits.label_meets_shares):
             return self._probabilities(X, covariates)
         fit = fit_of(self)
         self.schema_.require_labels()
@@ -166,7 +196,12 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         return heldout_likelihood(self, X, method=method, **settings)
 
     def sample(
-        self, lengths: ArrayLike, random_state: Seed = None, *, covariates: CovariatesLike = None
+        self,
+        lengths: ArrayLike,
+        random_state: Seed = None,
+        *,
+        covariates: CovariatesLike = None,
+        batch: GroupsLike = None,
     ) -> tuple[NDArray[np.int64], Objects | None]:
         """New documents and their labels, from the fitted model.
 
@@ -177,6 +212,8 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         random_state : int, RandomState or None
         covariates : DataFrame, optional
             Needed if the model was fitted with them.
+        batch : (documents,) or str, optional
+            Each document's batch, for a model that was fitted with batches.
 
         Returns
         -------
@@ -185,7 +222,37 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         """
         fit = fit_of(self)
         coded = encode_covariates(self.schema_.covariates, covariates, np.size(lengths))
-        return sample_corpus(fit, lengths, coded, draw_seed(random_state))
+        self._batched(coded, batch)
+        known = None if batch is None else self.schema_.batches.encode(as_batch(batch, len(coded)))
+        return sample_corpus(fit, lengths, coded, known, draw_seed(random_state))
+
+    def with_batches(
+        self, X: CountsLike, batch: GroupsLike = None, *, covariates: CovariatesLike = None
+    ) -> Self:
+        """A copy of the model that also knows these documents' batches, from their words alone.
+
+        Parameters
+        ----------
+        X : (documents, words) or Corpus
+        batch : (documents,) or str
+            As in `fit`. The batches that the model knows keep their wording.
+        covariates : DataFrame, optional
+            As in `transform`.
+
+        Returns
+        -------
+        A fitted model of the same class.
+        """
+        fit, schema, X = fit_of(self), self.schema_, self._batched(X, batch)
+        given = batch_of(X, np.shape(matrix_of(X))[0], schema.batches.column)
+        if given is None or not schema.batches.names:
+            raise ValueError("with_batches needs a model that was fitted with batch=, and a batch.")
+        wider = replace(schema, batches=schema.batches.extended(given))
+        if n_new := len(wider.batches.names) - len(schema.batches.names):
+            fit = with_new_batches(fit, wider.for_shares(fit, X, covariates), n_new, self.recipe)
+        twin = copy(self)
+        twin._keep(fit, replace(self.record_, names=tuple(self.topic_names_)), wider, self.seen_)
+        return twin
 
     def encode_covariates(self, covariates: pd.DataFrame) -> Matrix:
         """Covariates as programs take them, such as the generative `model`.

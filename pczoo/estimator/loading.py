@@ -12,6 +12,7 @@ from pczoo.answers.program import Program
 from pczoo.answers.record import Averages, Record
 from pczoo.arrays import Matrix
 from pczoo.calibration import Calibration, CalibrationTable
+from pczoo.data.batches import Batches
 from pczoo.data.covariates import Covariate
 from pczoo.data.inputs import Columns
 from pczoo.estimator import saving
@@ -109,9 +110,16 @@ def _build(
     recalibration = content["recalibration"] and Calibration(**content["recalibration"])
     words = content["vocabulary"]
     names = None if words is None else np.array(words, dtype=object)
-    about = (content[name] for name in ("descriptions", "reader_settings", "fitted_to_dataframe"))
+    about = (
+        content[name]
+        for name in ("descriptions", "reader_settings", "fitted_to_dataframe", "unknown_share")
+    )
     covariates = tuple(Covariate(**each) for each in content["covariates"])
-    schema = Schema(Columns(hyper.n_words, names, *about), head, covariates, type(model).__name__)
+    columns = Columns(hyper.n_words, names, *about)
+    schema = Schema(columns, head, covariates, type(model).__name__, Batches(**content["batches"]))
+    n_batches = len(schema.batches.names)
+    if np.shape(hyper.batch_factors) != ((1 + n_batches, n_words) if n_batches else ()):
+        raise ValueError("its batches do not match their factors")
     _check_whole(topic_word, params, table, schema)
     fault = f"was saved by a class {content['class']} that predicted otherwise than this one"
     try:
@@ -162,7 +170,7 @@ def load(
     ----------
     path : path
     cls : subclass of TopicModel, optional
-        The class of a variant. One that predicts as the six do loads without it, and can then do
+        The class of a variant. One that predicts as PC-sLDA does loads without it, and can then do
         all but `fit`. The class is checked against answers that the file holds.
     head, word_model, solver : optional
         Parts of your own, if the model had any. Their learned values come from the file.

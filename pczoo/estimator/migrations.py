@@ -95,7 +95,8 @@ def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
             rows.append(row)
         shortest = longest + 1e-9 * (1 + longest)
     table = {"lengths": [*lengths, shortest], "rows": [*rows, content["calibration"]]}
-    return content | {"version": 3, "calibrations": table, "recalibration": None}
+    absent = {"recalibration": None, "batches": {}, "unknown_share": None}
+    return content | absent | {"version": 3, "calibrations": table}
 
 
 def migrate(header: dict[str, Any], arrays: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,11 +19,12 @@ from pczoo.answers.program import read_program
 from pczoo.arguments import check_choice, check_number, draw_seed
 from pczoo.arrays import Matrix, Seed
 from pczoo.data.covariates import CovariatesLike
-from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike
+from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, batched
 from pczoo.data.outside import gibbs_topics, outside_topics
 from pczoo.data.validation import as_alpha
 from pczoo.estimator import parameters
 from pczoo.estimator.fitted import FittedTopics
+from pczoo.estimator.growth import grown_topics, grows, widened
 from pczoo.estimator.progress import progress
 from pczoo.estimator.schema import Training
 from pczoo.fitting.burstiness import choose_word_model
@@ -31,11 +32,11 @@ from pczoo.fitting.constraint import solve_constrained
 from pczoo.fitting.problem import Problem, Solution, Warm
 from pczoo.fitting.seeds import seeds_of
 from pczoo.fitting.solve import record_of, solve
+from pczoo.fitting.wording import learn_factors
 from pczoo.inference.objective import Objective
 from pczoo.inference.runtime.devices import Devices
 from pczoo.inference.runtime.memo import Memo
 from pczoo.inference.runtime.threads import one_blas_thread
-from pczoo.inference.runtime.tiles import has_label
 from pczoo.models import Bernoulli, Embedder, Head, Hyper, WordModel, power_slda, slda
 from pczoo.models.heads.likelihood import LINKS
 from pczoo.models.parts import WORD_MODELS, embedder_of, head_of
@@ -47,6 +48,12 @@ STARTS = {"auto": ("lda", "contrast"), "lda": ("lda",), "contrast": ("contrast",
 
 def _is_auto(setting: object) -> bool:
     return isinstance(setting, str) and setting == "auto"
+
+
+def check_weight(label_weight: object, *, strict: bool = False) -> None:
+    """Refuse a λ that is neither "auto" nor a number."""
+    if not _is_auto(label_weight):
+        check_number("label_weight (unless 'auto')", label_weight, strict=strict)
 
 
 class _ReadFromObjective:
@@ -108,6 +115,7 @@ class TopicModel(FittedTopics):
         *,
         covariates: CovariatesLike = None,
         groups: GroupsLike = None,
+        batch: GroupsLike = None,
     ) -> Self:
         """Fit the topics and the label head.
 
@@ -122,13 +130,19 @@ class TopicModel(FittedTopics):
         groups : (documents,) or str, optional
             Documents that belong together, such as a patient's visits, or the column of a corpus's
             `metadata` that says so. By default those that share an id, or else identical ones.
+        batch : (documents,) or str, optional
+            Each document's batch, such as its patient or its outlet, or the column of a corpus's
+            `metadata` that has it. Each batch gets a factor on each word, so that the topics need
+            not describe its wording. The model saves the batches' names and those factors.
 
         Returns
         -------
         self
         """
         self._check_settings()
-        training = Training.of(X, y, covariates, groups, head_of(self.task, self.head))
+        training = Training.of(
+            batched(X, batch), y, covariates, groups, head_of(self.task, self.head)
+        )
         self._fit(training, Memo())
         for note in self.record_.notes:
             warnings.warn(note, stacklevel=2)
@@ -138,18 +152,18 @@ class TopicModel(FittedTopics):
         """Fit, perhaps from the `warm` topics of a smaller label weight."""
         began = time.monotonic()
         with one_blas_thread():
-            problem = self._problem(training, memo)
+            problem, suspect = self._problem(training, memo), self._init_may_know(training)
+            training = widened(training, self.init) if grows(self.init, training) else training
             if not (problem.head.n_outputs or problem.program.traits.reads_covariates):
                 training = training.without_covariates()  # nothing would ever read them
                 problem = replace(problem, data=training.data)
             if warm is not None:
                 problem = problem.going_on_from(warm)
-            suspect = self._init_may_know(training)
             with progress(type(self).__name__, self.verbose) as tick:
                 problem = replace(problem, tick=tick)
                 solution = self._solve(problem, suspect)
                 taught = problem.hyper.label_weight > 0 and self.supervised
-                names = list(self.seed_words or ())
+                names = list(self.seed_words or getattr(self.init, "topic_names_", ()))
                 record = record_of(problem, solution, began, names, saw_labels=taught or suspect)
 
         # Nothing is set before here, so a fit that fails leaves an earlier one whole.
@@ -203,8 +217,9 @@ class TopicModel(FittedTopics):
     def _checked_problem(self, training: Training, memo: Memo) -> Problem:
         """The problem, as far as it follows from the settings. Whatever can be refused is."""
         deadline = time.monotonic() + (self.max_time or np.inf)
-        data = training.data
-        kind = type(self)
+        growing = grows(self.init, training)
+        training = widened(training, self.init) if growing else training
+        data, kind = training.data, type(self)
         assert kind.objective is not None
         if self.supervised and not training.schema.has_labels:
             raise ValueError(
@@ -213,8 +228,11 @@ class TopicModel(FittedTopics):
             )
         if not data.counts.nnz:
             raise ValueError("Every document in X is empty. Check how the words were counted.")
-        given, (n_docs, n_words) = None, data.counts.shape
-        if not isinstance(self.init, str):
+        given, seeds, (n_docs, n_words) = None, None, data.counts.shape
+        if growing:
+            given, seeds = grown_topics(self.init, training)
+            given = outside_topics(given, self.n_topics, data.counts, None)
+        elif not isinstance(self.init, str):
             given = outside_topics(
                 self.init, self.n_topics, data.counts, training.schema.columns.names
             )
@@ -234,7 +252,14 @@ class TopicModel(FittedTopics):
             alpha=alpha if is_vector else float(alpha[0]),
             solver=embedder_of(self.solver),
             word_term=self.word_term,
+            seeds=seeds,
         )
+        if n_batches := len(training.schema.batches.names):
+            remedy = "Merge some batches, or drop rare words."
+            limits.check_size(
+                "Batches × words", n_batches * n_words, limits.MAX_TOPIC_CELLS, remedy
+            )
+            hyper = replace(hyper, batch_factors=np.ones((1 + n_batches, n_words), np.float32))
         if self.seed_words is not None:
             if given is not None or self.init == "gibbs":
                 raise ValueError("seed_words steers new topics, so it does not go with this init.")
@@ -248,7 +273,7 @@ class TopicModel(FittedTopics):
             hyper = replace(hyper, seeds=seeds)
         if isinstance(self.word_model, WordModel):
             hyper = replace(hyper, word_model=self.word_model)
-        given_parts = kind, training.schema.head, hyper, data.covariates.shape[1], self.link
+        given_parts = kind, training.schema.head, hyper, data.covariates.shape[1], self._link
         program, head = memo.get((id(kind), n_topics), lambda: read_program(*given_parts))
         if head.n_outputs:
             self._check_mode(program.traits.train_mode)
@@ -298,6 +323,11 @@ class TopicModel(FittedTopics):
             hyper, topic_prior=float(prior), label_weight=self._weight(tokens, data.labels)
         )
         problem = replace(problem, hyper=hyper, mean_tokens=tokens)
+        if hyper.batch_factors is not None:
+            key = "batches", hyper.n_topics, problem.seed
+            words_alone = replace(problem.without_labels(), hyper=replace(hyper, seeds=None))
+            hyper = replace(hyper, batch_factors=memo.get(key, lambda: learn_factors(words_alone)))
+            problem = replace(problem, hyper=hyper)
         if problem.starts:
             return problem
         alpha, seed = float(np.mean(hyper.alpha)), problem.seed
@@ -317,6 +347,10 @@ class TopicModel(FittedTopics):
         if not init.record_.saw_labels:
             return False
         return init.seen_ is None or init.seen_.recognises(training.data.counts)
+
+    @property
+    def _link(self) -> str:
+        return self.link
 
     def _weight(self, mean_tokens: float, labels: Matrix) -> float:
         return 1.0
@@ -346,7 +380,9 @@ class TopicModel(FittedTopics):
 class WeightedTopicModel(TopicModel):
     """A `TopicModel` whose label term has a weight λ."""
 
-    __doc__ = parameters.described(__doc__, parameters.SHARED.rstrip() + parameters.WEIGHTED)
+    __doc__ = parameters.described(
+        __doc__, parameters.SHARED + "".join(parameters.OPTIONAL.values())
+    )
 
     model: ClassVar[Callable[..., None]] = staticmethod(power_slda.model)
 
@@ -355,8 +391,7 @@ class WeightedTopicModel(TopicModel):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        if not _is_auto(self.label_weight):
-            check_number("label_weight (unless 'auto')", self.label_weight)
+        check_weight(self.label_weight)
         if self.max_label_loss is not None:
             check_number("max_label_loss", self.max_label_loss, strict=True)
             if not _is_auto(self.label_weight):
@@ -364,7 +399,7 @@ class WeightedTopicModel(TopicModel):
 
     def _weight(self, mean_tokens: float, labels: Matrix) -> float:
         if _is_auto(self.label_weight):
-            return self.recipe.label_weight(mean_tokens, has_label(labels).mean())
+            return self.recipe.label_weight(mean_tokens, labels)
         return float(self.label_weight)
 
     def _solve(self, problem: Problem, suspect: bool) -> Solution:

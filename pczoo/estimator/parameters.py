@@ -24,7 +24,8 @@ SHARED = """
     init : {"auto", "lda", "contrast", "gibbs"}, topic matrix or fitted model
         Where training starts. "auto" tries "lda" and "contrast", and keeps the one that is better
         by this model's own objective. With "lda" no topic is planted, so all are themes. Given
-        topics keep their numbers.
+        topics keep their numbers. A fitted model's words are matched by name, and new ones are
+        taken in.
     seed_words : dict, optional
         Words for some topics to grow around, by the topic's name. Those topics come first.
     solver : {"newton", "unrolled"} or pczoo.models.Embedder
@@ -46,14 +47,17 @@ SHARED = """
     random_state : int, RandomState or None
 """
 
-WEIGHTED = """
+OPTIONAL = {
+    "label_weight": """\
     label_weight : float or "auto"
-        λ. By default the labels together weigh about half as much as all the words.
+        λ. By default it grows with the length of the documents, and as fewer are labelled.
+""",
+    "max_label_loss": """\
     max_label_loss : float, optional
         ε, in nats a label, in place of `label_weight`: find the λ at which the training loss, in
         the mode that the model trains in, just meets it.
-"""
-
+""",
+}
 ATTRIBUTES = """
     Attributes
     ----------
@@ -62,7 +66,8 @@ ATTRIBUTES = """
     coef_, intercept_ : (outputs, topics), (outputs,)
         The scores are ``link(transform(X)) @ coef_.T + intercept_``, in logits or in the units of
         a real label. For a margin model `coef_` is the margin's, and `calibrated_coef_` the
-        scores'. A variant that records its own scores has neither.
+        scores'. For `PCLinear` they multiply its own features, and a variant that records its
+        own scores has neither.
     covariate_coef_ : DataFrame
         The weights of the coded covariates. Those of quantities are for one standard deviation.
     params_ : dict
@@ -80,6 +85,8 @@ ATTRIBUTES = """
         The mean share of each topic, and the total count of each word, in training.
     vocabulary_, descriptions_, reader_settings_
         The words' names if they were given, and what else a `Corpus` knew about them.
+    batch_effects_ : DataFrame
+        log B, as batches × words, for a model that was fitted with `batch`.
     topic_names_ : list of str
         See `name_topics`.
 """

@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from pczoo.answers.prediction import Prediction
 from pczoo.arrays import Matrix, Objects
 from pczoo.data.covariates import CovariatesLike
-from pczoo.data.inputs import CountsLike, LabelsLike, labels_of
+from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, labels_of
 from pczoo.estimator.schema import Schema
 from pczoo.models import Head
 from pczoo.models.heads import TASKS
@@ -32,6 +32,9 @@ class Predicts:
     def _prediction(self, X: CountsLike, covariates: CovariatesLike) -> Prediction:
         raise NotImplementedError
 
+    def _batched(self, X: CountsLike, batch: GroupsLike) -> CountsLike:
+        return self.schema_.batched(X, batch) if hasattr(self, "schema_") else X
+
     def _head(self) -> Head:
         """The fitted head, or before a fit the one that the settings name."""
         if hasattr(self, "schema_") and self.schema_.has_labels:
@@ -46,7 +49,9 @@ class Predicts:
         if schema.columns.from_frame:
             self.feature_names_in_ = schema.columns.names
 
-    def predict(self, X: CountsLike, covariates: CovariatesLike = None) -> Objects:
+    def predict(
+        self, X: CountsLike, covariates: CovariatesLike = None, *, batch: GroupsLike = None
+    ) -> Objects:
         """The likeliest class, the mean of a number or, for survival, a risk: higher is sooner.
 
         Parameters
@@ -54,35 +59,48 @@ class Predicts:
         X : (documents, words) or Corpus
         covariates : DataFrame, optional
             Needed if the model was fitted with them.
+        batch : (documents,) or str, optional
+            Each document's batch, for a model that was fitted with batches.
 
         Returns
         -------
         (documents,), or (documents, labels) for several labels
         """
+        X = self._batched(X, batch)
         return self._prediction(X, covariates).by_head(lambda head, scores: head.predict(scores))
 
     def _probabilities(self, X: CountsLike, covariates: CovariatesLike) -> Matrix:
         return self._prediction(X, covariates).by_head(lambda head, s: head.probabilities(s))
 
     @available_if(head_serves("decision_function"))
-    def decision_function(self, X: CountsLike, covariates: CovariatesLike = None) -> Matrix:
+    def decision_function(
+        self, X: CountsLike, covariates: CovariatesLike = None, *, batch: GroupsLike = None
+    ) -> Matrix:
         """The calibrated scores behind the predictions, such as logits.
 
         Parameters
         ----------
         X : (documents, words) or Corpus
         covariates : DataFrame, optional
+        batch : (documents,) or str, optional
+            Each document's batch, for a model that was fitted with batches.
 
         Returns
         -------
         (documents,), or (documents, outputs) for several outputs
         """
+        X = self._batched(X, batch)
         scores = self._prediction(X, covariates).scores
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @available_if(head_serves("predict_survival"))
     def predict_survival(
-        self, X: CountsLike, times: ArrayLike, covariates: CovariatesLike = None
+        self,
+        X: CountsLike,
+        times: ArrayLike,
+        covariates: CovariatesLike = None,
+        *,
+        batch: GroupsLike = None,
     ) -> Matrix:
         """The probability that the event has not happened by each time.
 
@@ -91,11 +109,14 @@ class Predicts:
         X : (documents, words) or Corpus
         times : list of float
         covariates : DataFrame, optional
+        batch : (documents,) or str, optional
+            Each document's batch, for a model that was fitted with batches.
 
         Returns
         -------
         (documents, times)
         """
+        X = self._batched(X, batch)
         times = np.atleast_1d(np.asarray(times, np.float64))
         if times.ndim > 1 or not (times >= 0).all():
             raise ValueError("times must be a list of numbers, of which none is negative.")
@@ -107,6 +128,8 @@ class Predicts:
         y: LabelsLike = None,
         sample_weight: Any = None,
         covariates: CovariatesLike = None,
+        *,
+        batch: GroupsLike = None,
     ) -> float:
         """Accuracy, R² or concordance, without blanks. In a label matrix a whole row must be right.
 
@@ -116,11 +139,14 @@ class Predicts:
         y : labels, optional for a corpus
         sample_weight : (documents,), optional
         covariates : DataFrame, optional
+        batch : (documents,) or str, optional
+            Each document's batch, for a model that was fitted with batches.
 
         Returns
         -------
         float
         """
+        X = self._batched(X, batch)
         prediction = self._prediction(X, covariates)
         labels = self.schema_.head.encode(labels_of(X, y), len(prediction.scores))
         weights = 1.0 if sample_weight is None else np.asarray(sample_weight, np.float64)

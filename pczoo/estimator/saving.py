@@ -114,7 +114,7 @@ def _content(saved: Saved) -> dict[str, Any]:
         "head": _head(fit.head),
         "hyper": {
             name: getattr(hyper, name)
-            for name in ("alpha", "label_weight", "topic_prior", "word_term")
+            for name in ("alpha", "label_weight", "topic_prior", "word_term", "batch_factors")
         },
         "solver": solver and {"name": solver, "fields": _settings_of(hyper.solver)},
         "word_model": {"class": type(hyper.word_model).__name__, "fields": vars(hyper.word_model)},
@@ -130,6 +130,8 @@ def _content(saved: Saved) -> dict[str, Any]:
         "reader_settings": reader,
         "fitted_to_dataframe": columns.from_frame,
         "covariates": [asdict(covariate) for covariate in saved.schema.covariates],
+        "batches": asdict(saved.schema.batches),
+        "unknown_share": columns.unknown_share,
         "record": asdict(saved.record),
     }
 

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from pczoo.answers.fit import Fit
 from pczoo.arrays import Indices, Objects, Vector
+from pczoo.data.batches import Batches, check_not_the_label
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import Covariate, CovariatesLike, encode_covariates, learn_covariates
 from pczoo.data.groups import fingerprints
@@ -17,6 +18,8 @@ from pczoo.data.inputs import (
     CountsLike,
     GroupsLike,
     LabelsLike,
+    batch_of,
+    batched,
     groups_of,
     labels_of,
     matrix_of,
@@ -35,12 +38,13 @@ def covariates_of(X: CountsLike, covariates: CovariatesLike) -> CovariatesLike:
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """The words, the kind of label, and the coding of the covariates."""
+    """The words, the kind of label, the coding of the covariates, and the batches."""
 
     columns: Columns
     head: Head
     covariates: tuple[Covariate, ...]
     owner: str
+    batches: Batches = Batches()
 
     @property
     def has_labels(self) -> bool:
@@ -62,11 +66,25 @@ class Schema:
 
     def for_shares(self, fit: Fit, X: CountsLike, covariates: CovariatesLike) -> Dataset:
         """New documents to embed or to score. They need covariates only if the program does."""
-        return (
-            self.dataset(X, None, covariates)
-            if fit.program.traits.reads_covariates
-            else self.words_only(X)
-        )
+        if fit.program.traits.reads_covariates:
+            return self.dataset(X, None, covariates)
+        return self._in_batches(self.words_only(X), X)
+
+    def batched(self, X: CountsLike, batch: GroupsLike) -> CountsLike:
+        """`X` with a batch that the user has passed to this model."""
+        if batch is not None and not self.batches.names:
+            raise ValueError("This model was fitted without batches. Leave batch out.")
+        return batched(X, batch)
+
+    def _in_batches(self, data: Dataset, X: CountsLike) -> Dataset:
+        if not self.batches.names:
+            return data
+        if (batch := batch_of(X, data.n_docs, self.batches.column)) is None:
+            raise ValueError(
+                "This model was fitted with batches. Pass each document's as batch=, with a blank "
+                "for one that has none."
+            )
+        return data._replace(batch=self.batches.encode(batch))
 
     def dataset(
         self, X: CountsLike, y: LabelsLike = None, covariates: CovariatesLike = None
@@ -77,7 +95,7 @@ class Schema:
         data = self.words_only(X)
         coded = encode_covariates(self.covariates, covariates_of(X, covariates), data.n_docs)
         labels = data.labels if y is None else self.require_labels().encode(y, data.n_docs)
-        return Dataset(data.counts, labels, coded)
+        return self._in_batches(Dataset(data.counts, labels, coded), X)
 
 
 class Seen(NamedTuple):
@@ -145,6 +163,10 @@ class Training(NamedTuple):
         coding = learn_covariates(covariates, n_docs)
         data = Dataset(counts, labels, encode_covariates(coding, covariates, n_docs))
         schema = Schema(Columns.of(X, counts), learned or NO_LABELS, coding, "")
+        if (batch := batch_of(X, n_docs)) is not None:
+            schema = replace(schema, batches=Batches().extended(batch))
+            data = data._replace(batch=schema.batches.encode(batch))
+            check_not_the_label(schema.head.signal(labels), np.asarray(data.batch))
         return cls(schema, data, groups_of(X, counts, groups), Seen.of(X, data))
 
     def without_covariates(self) -> "Training":

@@ -1,10 +1,16 @@
-"""The six estimators. Each names its NumPyro programs."""
+"""The estimators of the zoo. Each names its NumPyro programs."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
+from pczoo.arrays import Matrix
 from pczoo.estimator import parameters
-from pczoo.estimator.model import TopicModel, WeightedTopicModel
-from pczoo.models import bpslda, lda, medlda, pcslda, power_slda, slda
+from pczoo.estimator.model import TopicModel, WeightedTopicModel, check_weight
+from pczoo.fitting.problem import Problem, Solution
+from pczoo.fitting.ridge import effect_scales
+from pczoo.inference.objective import Objective
+from pczoo.models import bpslda, lda, medlda, pclinear, pcslda, power_slda, slda
 
 
 class LDA(TopicModel):
@@ -60,6 +66,37 @@ class PCSLDA(WeightedTopicModel):
     objective = staticmethod(pcslda.objective)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
+class PCLinear(TopicModel):
+    """PC-linear: topics that explain the words, and predict from each word as a ridge model does.
+
+    It is pczoo's own model, and is in none of the papers.
+    """
+
+    model: ClassVar[Callable[..., None]] = staticmethod(pclinear.model)
+    objective: ClassVar[Objective] = staticmethod(pclinear.objective)
+
+    label_weight: float | str = "auto"
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_weight(self.label_weight, strict=True)  # at zero nothing would train η
+
+    @property
+    def _link(self) -> str:
+        return "auto"  # its scores take no root of π, and always have an intercept
+
+    def _weight(self, mean_tokens: float, labels: Matrix) -> float:
+        if not isinstance(self.label_weight, str):
+            return float(self.label_weight)
+        recipe = replace(self.recipe, weight_a_token=self.recipe.linear_weight_a_token)
+        return recipe.label_weight(mean_tokens, labels)
+
+    def _solve(self, problem: Problem, suspect: bool) -> Solution:
+        hyper = replace(problem.hyper, effect_scales=effect_scales(problem))
+        return super()._solve(replace(problem, hyper=hyper), suspect)
+
+
 ZOO: dict[str, type[TopicModel]] = {
     "LDA": LDA,
     "sLDA": SLDA,
@@ -67,8 +104,9 @@ ZOO: dict[str, type[TopicModel]] = {
     "MedLDA": MedLDA,
     "BP-sLDA": BPSLDA,
     "PC-sLDA": PCSLDA,
+    "PC-linear": PCLinear,
 }
-"""The six models, by their printed names."""
+"""The seven models, by their printed names."""
 
 PAPER: dict[str, Any] = {
     "link": "linear",
@@ -77,8 +115,8 @@ PAPER: dict[str, Any] = {
     "alpha": 0.1,
     "thinning": 0.0,
 }
-"""The settings that give any of the six the equations of Hughes et al.: ``PCSLDA(**PAPER)``."""
+"""The settings that give the first six the equations of Hughes et al.: ``PCSLDA(**PAPER)``."""
 
 for _kind in ZOO.values():
-    _own = parameters.WEIGHTED if issubclass(_kind, WeightedTopicModel) else "\n"
-    _kind.__doc__ = parameters.described(_kind.__doc__, parameters.SHARED.rstrip() + _own)
+    _own = "".join(text for name, text in parameters.OPTIONAL.items() if hasattr(_kind, name))
+    _kind.__doc__ = parameters.described(_kind.__doc__, parameters.SHARED + _own)

@@ -11,7 +11,7 @@ from pczoo.answers.integrated import integrated_log_prob
 from pczoo.arguments import draw_seed
 from pczoo.arrays import Matrix, Seed
 from pczoo.data.covariates import CovariatesLike
-from pczoo.data.inputs import CountsLike, LabelsLike, labels_of
+from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, batched, labels_of
 from pczoo.estimator.model import TopicModel
 from pczoo.evaluate.posteriors import posterior
 from pczoo.inference.runtime.tiles import has_label
@@ -25,6 +25,7 @@ def asymmetry(
     covariates: CovariatesLike = None,
     method: str = "hmc",
     random_state: Seed = 0,
+    batch: GroupsLike = None,
     **settings: Any,
 ) -> pd.DataFrame:
     """How much seeing the label changes each document's posterior, and its label loss.
@@ -32,7 +33,7 @@ def asymmetry(
     Parameters
     ----------
     models : fitted topic model, or a dict of them by name
-    X, y, covariates
+    X, y, covariates, batch
         As in `fit`.
     method : {"hmc", "nuts", "laplace", "map"}
         What draws from the two posteriors. "map" is instant, and gives only the first four columns.
@@ -56,6 +57,7 @@ def asymmetry(
         r_hat, diverging
             The health of those draws, in the worse of the two modes.
     """
+    X = batched(X, batch)
     settings |= {"covariates": covariates, "method": method, "random_state": random_state}
     if isinstance(models, Mapping):
         parts = {name: asymmetry(model, X, y, **settings) for name, model in models.items()}

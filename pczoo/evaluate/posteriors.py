@@ -23,7 +23,7 @@ from pczoo.arguments import check_choice, check_number, draw_seed, examples
 from pczoo.arrays import Indices, Matrix, Seed
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import CovariatesLike
-from pczoo.data.inputs import CountsLike, LabelsLike, labels_of
+from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, batched, labels_of
 from pczoo.data.validation import lengths
 from pczoo.estimator.model import TopicModel
 from pczoo.inference.runtime.compiled import compiled
@@ -191,6 +191,7 @@ def posterior(
     n_warmup: int = 300,
     n_draws: int = 500,
     random_state: Seed = 0,
+    batch: GroupsLike = None,
 ) -> xr.DataTree:
     """Each document's posterior over π in predict mode and, given labels, in train mode.
 
@@ -200,7 +201,7 @@ def posterior(
     Parameters
     ----------
     model : fitted topic model
-    X, y, covariates
+    X, y, covariates, batch
         As in `fit`.
     method : {"nuts", "hmc", "laplace", "map"}
         "hmc" runs 16 short chains for many documents at once, and is much quicker than NUTS. It
@@ -221,6 +222,7 @@ def posterior(
 
         Each mode and document is a run of its own. For ArviZ's plots of one, see `for_arviz`.
     """
+    X = batched(X, batch)
     check_choice("method", method, METHODS)
     effort = Effort(n_chains, n_warmup, n_draws)
     for name, value in effort._asdict().items():

@@ -119,7 +119,7 @@ def score_recalibrated(card: Scorecard, fit: Fit, data: Dataset, own: Prediction
 
 def score_train_mode(card: Scorecard, fit: Fit, data: Dataset, blind: Prediction) -> None:
     """The loss after seeing the label, and how far that moves the shares."""
-    seeing = fit.predict(data, seeing=True)
+    seeing = fit.predict(data, seeing=True) if fit.program.traits.label_meets_shares else blind
     seen = seeing.log_prob(data.labels)
     card.row["label_nll_train_mode"] = metrics.ratio(-seen, fit.head.count(data.labels)).value
     card.documents["label_log_prob_train_mode"] = seen
@@ -129,13 +129,19 @@ def score_train_mode(card: Scorecard, fit: Fit, data: Dataset, blind: Prediction
 def score_themes(card: Scorecard, model: TopicModel, data: Dataset, whole: Prediction) -> None:
     """The headline metric, with the planted topics' part of each score held at its average."""
     fit, record = model.fit_, model.record_
-    if fit.program.traits.own_scores or not record.planted.any():
+    if not fit.program.traits.sums_topics or not record.planted.any():
         return
-    excess = np.asarray(fit.head.features(whole.doc_topic)) - record.averages.features
+    excess = fit.features(data, whole.doc_topic) - record.averages.features
     raw = whole.raw_scores - (excess * record.planted) @ fit.params["coef"].T
     themes, headline = Scorecard(), next(iter(fit.head.criteria))
     score_prediction(themes, fit.calibrated(whole.doc_topic, raw, data), data.labels)
     card.row[f"{headline}_themes_alone"] = themes.row[headline]
+
+
+def score_without_shares(card: Scorecard) -> None:
+    """The integrated loss of a model whose predictions do not depend on any shares."""
+    card.record("label_nll_integrated", card.metrics["label_nll"])
+    card.documents["label_log_prob_integrated"] = card.documents["label_log_prob"]
 
 
 def score_integrated(
@@ -146,6 +152,9 @@ def score_integrated(
     Of many documents only a sample is integrated. The rest are filled in by a regression on their
     loss at the MAP, and the sample's residuals keep the mean unbiased.
     """
+    if not fit.program.traits.label_meets_shares:
+        score_without_shares(card)
+        return
     labelled = np.flatnonzero(has_label(data.labels))
     rows = np.sort(np.random.default_rng(0).permutation(labelled)[:MOST_INTEGRATED])
     some = data.take(rows)

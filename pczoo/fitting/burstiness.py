@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.sparse import csr_array
-from scipy.special import digamma, gammaln
+from scipy.special import gammaln
 
 from pczoo.arrays import Matrix, Vector
 from pczoo.data.validation import lengths
@@ -43,7 +43,7 @@ def fit_concentration(counts: csr_array, probs: Vector) -> Bursts:
         return float((gammaln(totals + s) - gammaln(s)).sum() - words.sum())
 
     s = float(np.exp(minimize_scalar(loss, bounds=np.log([0.1, 1e8]), options={"xatol": 0.01}).x))
-    effective = s * probs * (digamma(x + s * probs) - digamma(s * probs))
+    effective = Bursty(s).effective(x, probs)
     return Bursts(s, float(effective.sum() / max(x.sum(), 1e-300)))
 
 
@@ -77,7 +77,9 @@ def choose_word_model(problem: Problem, setting: str) -> tuple[WordModel, float]
     # Each word that occurs is worth a token at least, which settles most text at once.
     if setting == "auto" and counts.nnz >= problem.recipe.bursty_below * tokens * counts.shape[0]:
         return MULTINOMIAL, tokens
-    hyper = replace(problem.hyper, seeds=None, alpha=np.mean(problem.hyper.alpha))
+    hyper = replace(
+        problem.hyper, seeds=None, batch_factors=None, alpha=np.mean(problem.hyper.alpha)
+    )
     problem = replace(problem.without_labels(), hyper=hyper)
     ample = replace(hyper, n_topics=max(hyper.n_topics, FEWEST_TOPICS))
     bursts = _pilot(replace(problem, hyper=ample))

@@ -31,7 +31,7 @@ def stand_ins(problem: Problem) -> tuple[Fit, ...]:
         return ()
     n_covariates = problem.data.covariates.shape[1]
     program, head = read_program(pcslda, problem.head, problem.hyper, n_covariates, "sqrt")
-    plain = replace(problem, program=program, head=head)
+    plain = replace(problem, program=program, head=head, hyper=replace(problem.hyper, seeds=None))
 
     def trial(name: str) -> tuple[tuple[Fit, ...], Vector]:
         """A start's model for each fold, and each group's total held-out log probability."""

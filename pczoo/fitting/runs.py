@@ -117,5 +117,5 @@ def fit_at(problem: Problem, params: Params, alpha: Scalar) -> Fit:
     if "topic_logits" in params:
         params["topic_logits"] = params["topic_logits"][: problem.hyper.n_words]
     identity = Calibration.identity(problem.head, params, problem.data.covariates.shape[1])
-    hyper = replace(problem.hyper, alpha=alpha, seeds=None)
+    hyper = replace(problem.hyper, alpha=alpha, seeds=None, effect_scales=1.0)
     return Fit(problem.program, problem.head, hyper, params, CalibrationTable([0.0], [identity]))

@@ -46,7 +46,7 @@ def seeds_of(
 
 def n_seeded(seeds: Seeds | None) -> int:
     """How many topics have seeds. They come first."""
-    return 0 if seeds is None else int(seeds.topics.max()) + 1
+    return 0 if seeds is None else int(seeds.topics.max(initial=-1)) + 1
 
 
 def seeded_topics(seeds: Seeds, counts: csr_array) -> Matrix:

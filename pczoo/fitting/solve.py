@@ -8,6 +8,7 @@ import numpy as np
 from pczoo.answers.fit import Fit, logits_of
 from pczoo.answers.record import Averages, Record
 from pczoo.arrays import Matrix
+from pczoo.data.batches import group_flags
 from pczoo.fitting.heads import with_head
 from pczoo.fitting.leaks import stand_ins
 from pczoo.fitting.problem import Problem, Solution
@@ -58,7 +59,8 @@ def record_of(
     """The story of a fit, with averages over a random sample of its documents."""
     fit, n_topics = solution.fit, problem.hyper.n_topics
     rows = np.random.default_rng(problem.seed).permutation(problem.data.n_docs)
-    data = problem.data.take(np.sort(rows[: problem.recipe.sample_size]))
+    rows = np.sort(rows[: problem.recipe.sample_size])
+    data = problem.data.take(rows)
     doc_topic, raw, _ = fit.answer(data)
     uses_start = "topic_logits" in fit.params and fit.program.traits.declares_topics
     return Record(
@@ -68,7 +70,7 @@ def record_of(
         history=solution.history,
         fit_time=time.monotonic() - began,
         word_counts=np.asarray(problem.data.counts.sum(axis=0), np.float64),
-        averages=Averages.of(fit, fit.calibrated(doc_topic, raw, data)),
+        averages=Averages.of(fit, data, fit.calibrated(doc_topic, raw, data)),
         planted=np.isin(range(n_topics), np.flatnonzero(solution.planted)) & uses_start,
         saw_labels=saw_labels,
         names=(*names, *[""] * (n_topics - len(names))),
@@ -76,4 +78,5 @@ def record_of(
         labels=fit.head.describe(problem.data.labels) if fit.head.n_outputs else [],
         n_docs=problem.data.n_docs,
         notes=solution.notes,
+        group_flags=group_flags(doc_topic, problem.groups[rows], fit.head.signal(data.labels)),
     )

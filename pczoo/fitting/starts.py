@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import digamma
 
 from pczoo.answers.fit import logits_of
 from pczoo.arrays import Indices, Mask, Matrix
@@ -52,21 +51,21 @@ def priors_of(problem: Problem, alpha: Scalar | None = None) -> Priors:
     if hyper.seeds is not None:
         pseudo_counts = np.full((hyper.n_words, hyper.n_topics), pseudo_counts)
         pseudo_counts[hyper.seeds.words, hyper.seeds.topics] += hyper.seeds.counts
-    return Priors(vector, pseudo_counts, hyper.word_model, problem.mean_tokens)
+    return Priors(vector, pseudo_counts, hyper.word_model, problem.mean_tokens, hyper.batch_factors)
 
 
-def _effective_counts(problem: Problem, rows: Indices) -> csr_array:
+def effective_counts(problem: Problem, rows: Indices) -> csr_array:
     """The counts or, if they are bursty, their effective counts under a unigram."""
     counts, word_model = problem.data.counts[rows].astype(np.float64), problem.hyper.word_model
     if isinstance(word_model, Bursty):
-        weights = word_model.concentration * normalise(counts.log1p().sum(axis=0))[counts.indices]
-        counts.data = weights * (digamma(counts.data + weights) - digamma(weights))
+        unigram = normalise(counts.log1p().sum(axis=0))
+        counts.data = word_model.effective(counts.data, unigram[counts.indices])
     return counts
 
 
 def noisy_unigrams(problem: Problem, rows: Indices) -> list[Matrix]:
     """One or more guesses at the topics, from which to begin."""
-    hyper, recipe, counts = problem.hyper, problem.recipe, _effective_counts(problem, rows)
+    hyper, recipe, counts = problem.hyper, problem.recipe, effective_counts(problem, rows)
     shapes = np.geomspace(recipe.guess_shape, 1, problem.effort)
     size = problem.effort, hyper.n_topics, hyper.n_words
     noise = np.random.default_rng(problem.seed).gamma(shapes[:, None, None], size=size)
@@ -78,7 +77,7 @@ def noisy_unigrams(problem: Problem, rows: Indices) -> list[Matrix]:
 
 def _plant(problem: Problem, rows: Indices) -> tuple[Matrix, Matrix]:
     """The planted topics, and the labels that they come from, with the blanks guessed."""
-    head, counts, labels = problem.head, _effective_counts(problem, rows), problem.data.labels[rows]
+    head, counts, labels = problem.head, effective_counts(problem, rows), problem.data.labels[rows]
     signal = head.signal(labels)
     if np.isnan(signal).any():
         guessed = fill_blanks(counts, signal, problem.recipe, problem.seed)
@@ -123,7 +122,7 @@ def _build(problem: Problem, name: str, fold: int | None, like: Topics | None) -
     results = (fitted(g.copy(), batches.fork(), hyper.alpha, settle=not n_rounds) for g in guesses)
     _, topics = max(results, key=lambda result: result[0])
     for done in range(1, n_rounds + 1):
-        tokens = lengths(_effective_counts(problem, batches.rows))
+        tokens = lengths(effective_counts(problem, batches.rows))
         alpha = learn_alpha(
             topics.batches.doc_topic(), tokens, np.full(hyper.n_topics, topics.alpha)
         )

@@ -9,7 +9,7 @@ from pczoo.answers.fit import fit_of
 from pczoo.arrays import Indices, Matrix, Vector
 from pczoo.data.covariates import CovariatesLike, encode_covariates, learn_covariates
 from pczoo.data.groups import total_by_group
-from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, groups_of, labels_of
+from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, batched, groups_of, labels_of
 from pczoo.estimator.model import TopicModel
 from pczoo.estimator.schema import covariates_of
 from pczoo.fitting.heads import base_models
@@ -54,6 +54,7 @@ def topic_outcomes(
     adjust: bool | None = None,
     groups: GroupsLike = None,
     new_documents: bool = False,
+    batch: GroupsLike = None,
 ) -> pd.DataFrame:
     """The mean outcome of the documents, each weighted by its share of a topic.
 
@@ -71,6 +72,8 @@ def topic_outcomes(
         Take out of each outcome what the covariates predict. By default, if `covariates` is passed.
     new_documents : bool
         For a loaded supervised model: your word that it was not trained on these documents.
+    batch : (documents,) or str, optional
+        Each document's batch, for a model that was fitted with batches.
 
     Returns
     -------
@@ -79,6 +82,7 @@ def topic_outcomes(
         mean, and the 95% interval from `lower` to `upper`. For survival, the outcome is the event
         by the median time of the training events.
     """
+    X = batched(X, batch)
     fit_of(model)
     head, y, schema = model.schema_.require_labels(), labels_of(X, y), model.schema_
     if y is None:

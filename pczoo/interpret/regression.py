@@ -14,7 +14,7 @@ from pczoo.answers.mixtures import fault_of, whole_topics
 from pczoo.arrays import Indices, Matrix
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import CovariatesLike, as_frame
-from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, groups_of, labels_of
+from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, batched, groups_of, labels_of
 from pczoo.data.validation import lengths
 from pczoo.estimator.model import TopicModel
 from pczoo.inference.runtime.tiles import Dataset
@@ -175,6 +175,7 @@ def prevalence(
     covariates: CovariatesLike = None,
     groups: GroupsLike = None,
     new_documents: bool = False,
+    batch: GroupsLike = None,
 ) -> pd.DataFrame:
     """Regress each topic's share on a formula, as ``estimateEffect`` does in R's stm.
 
@@ -198,6 +199,8 @@ def prevalence(
         Clusters, or the column of `frame` that has them. By default as in `fit`.
     new_documents : bool
         For a loaded supervised model: your word that it was not trained on these documents.
+    batch : (documents,) or str, optional
+        Each document's batch, for a model that was fitted with batches.
 
     Returns
     -------
@@ -205,6 +208,7 @@ def prevalence(
         A row for each `topic` and `term`: the `estimate`, as a change in the share, and its 95%
         interval from `lower` to `upper`.
     """
+    X = batched(X, batch)
     found = _regress(model, X, formula, frame, y, covariates, groups, new_documents)
     table, terms = found.table(np.eye(len(found.coef))), list(found.spec.column_names)
     table.insert(1, "term", terms * len(model.components_))
@@ -223,12 +227,13 @@ def prevalence_trend(
     covariates: CovariatesLike = None,
     groups: GroupsLike = None,
     new_documents: bool = False,
+    batch: GroupsLike = None,
 ) -> pd.DataFrame:
     """Each topic's expected share along one column, averaged over the formula's others.
 
     Parameters
     ----------
-    model, X, formula, frame, y, covariates, groups, new_documents
+    model, X, formula, frame, y, covariates, batch, groups, new_documents
         As in `prevalence`.
     along : str
         A column of the formula, such as the year.
@@ -240,6 +245,7 @@ def prevalence_trend(
     DataFrame
         A row for each `topic` and value of `along`: the `estimate`, `lower` and `upper`.
     """
+    X = batched(X, batch)
     found = _regress(model, X, formula, frame, y, covariates, groups, new_documents)
     if along not in found.spec.required_variables:
         raise ValueError(f"along must be a column that the formula uses, but is {along!r}.")

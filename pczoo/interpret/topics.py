@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from pczoo.arrays import Indices, Matrix, Objects, Vector
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import CovariatesLike
-from pczoo.data.inputs import CountsLike
+from pczoo.data.inputs import CountsLike, GroupsLike, batched
 from pczoo.data.outside import topics_of
 from pczoo.data.validation import lengths
 from pczoo.estimator.model import TopicModel
@@ -47,7 +47,7 @@ def _stability(topic_word: Matrix, other: Matrix) -> Vector:
 
 
 def flags(model: TopicModel, names: Objects, counts: csr_array | None) -> list[str]:
-    """What is amiss with each topic: that it is unused, a duplicate, or led by boilerplate."""
+    """What is amiss with each topic: unused, a duplicate, boilerplate, or following the groups."""
     topic_word, record, alpha = model.components_, model.record_, model.fit_.declared.alpha
     found: list[list[str]] = [[] for _ in topic_word]
     prior_share = 0.0  # what the prior alone gives a topic in a document of the usual length
@@ -62,6 +62,8 @@ def flags(model: TopicModel, names: Objects, counts: csr_array | None) -> list[s
     for topic, fixed in enumerate([] if counts is None else words.boilerplate(topic_word, counts)):
         if len(fixed):
             found[topic].append(f"boilerplate? these come together: {joined(model, names[fixed])}")
+    for topic, flag in enumerate(record.group_flags):
+        found[topic] += [flag] * bool(flag)
     return ["; ".join(notes) for notes in found]
 
 
@@ -110,7 +112,8 @@ def topic_table(
         stability
             The mean Bhattacharyya overlap, from 0 to 1, with the matched topic of each restart.
         flags
-            Whether the topic is unused, a duplicate, or led by words that look like boilerplate.
+            Whether the topic is unused, a duplicate, led by words that look like boilerplate, or
+            tied to the `groups` of the training documents.
         kind, name
             "planted" for a topic that began as the words of a label, and otherwise "theme".
     """
@@ -145,7 +148,12 @@ def topic_table(
 
 
 def typical_documents(
-    model: TopicModel, X: CountsLike, n: int = 5, *, covariates: CovariatesLike = None
+    model: TopicModel,
+    X: CountsLike,
+    n: int = 5,
+    *,
+    covariates: CovariatesLike = None,
+    batch: GroupsLike = None,
 ) -> pd.DataFrame:
     """For each topic, the documents with the largest share of it. Empty ones never count.
 
@@ -156,12 +164,15 @@ def typical_documents(
     n : int
     covariates : DataFrame, optional
         As in `transform`.
+    batch : (documents,) or str, optional
+        Each document's batch, for a model that was fitted with batches.
 
     Returns
     -------
     DataFrame
         By topic and rank: the `document`'s id or position, and its `share`.
     """
+    X = batched(X, batch)
     doc_topic = model.embed(X, covariates=covariates)
     rows = np.flatnonzero(lengths(model.schema_.words_only(X).counts))
     ids = X.ids if isinstance(X, Corpus) else np.arange(len(doc_topic))

@@ -13,7 +13,7 @@ from pczoo.arrays import Matrix
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.files import write_text
-from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, labels_of
+from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, batched, labels_of
 from pczoo.data.validation import lengths
 from pczoo.estimator.model import TopicModel
 from pczoo.interpret import words
@@ -157,6 +157,7 @@ def browse(
     documents: int = 0,
     vocabulary: Vocabulary = None,
     title: str = "Topics",
+    batch: GroupsLike = None,
 ) -> Browser:
     """A page on which to explore the topics. It works offline.
 
@@ -168,7 +169,7 @@ def browse(
         shows the model's effects.
     path : path, optional
         Where to write the page.
-    y, covariates, groups, new_documents
+    y, covariates, batch, groups, new_documents
         As in `topic_outcomes`. The outcomes are not adjusted.
     documents : int
         How many typical documents to show for each topic, with their ids and text. By default
@@ -182,6 +183,7 @@ def browse(
     Browser
         It shows itself in a notebook, and has the page as `html`.
     """
+    X = None if X is None else batched(X, batch)
     shown_words(model, vocabulary)
     n_documents = 5 if documents is True else documents or 0
     check_number("documents", n_documents, whole=True)

@@ -18,7 +18,16 @@ from pczoo.answers.mixtures import fault_of
 from pczoo.arguments import check_choice, draw_seed, examples
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import CovariatesLike
-from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, groups_of, labels_of, matrix_of
+from pczoo.data.inputs import (
+    CountsLike,
+    GroupsLike,
+    LabelsLike,
+    batch_of,
+    batched,
+    groups_of,
+    labels_of,
+    matrix_of,
+)
 from pczoo.data.validation import as_counts
 from pczoo.estimator.baseline import LinearBaseline
 from pczoo.estimator.model import TopicModel
@@ -27,6 +36,7 @@ from pczoo.evaluate.results import COLUMNS, Results, differences, intervals
 from pczoo.evaluate.scoring import Scorecard
 from pczoo.inference.runtime.threads import one_blas_thread, thread_map
 from pczoo.inference.runtime.tiles import Dataset, has_label
+from pczoo.limits import FEWEST_ANONYMOUS
 from pczoo.models.heads import TASKS, Head
 
 
@@ -84,6 +94,7 @@ def compare(
     groups: GroupsLike = None,
     method: str | Sequence[str] = "auto",
     integrated: bool = True,
+    batch: GroupsLike = None,
     **settings: Any,
 ) -> Comparison:
     """Score fitted models on documents that they were not fitted to.
@@ -104,11 +115,14 @@ def compare(
         Also score the labels with the shares integrated out, which takes sampling.
     **settings
         For `heldout_likelihood`, such as ``protocol="completion"``.
+    batch : (documents,) or str, optional
+        Each document's batch, for a model that was fitted with batches.
 
     Returns
     -------
     Comparison
     """
+    X = batched(X, batch)
     if not isinstance(models, Mapping) or not models:
         raise ValueError("models must be a dict of fitted models by name, with at least one.")
     methods = [method] if isinstance(method, str) else list(method)
@@ -121,7 +135,9 @@ def compare(
     head = None if y is None else _common_head(models, y, n_docs)
     if head is not None:
         y = _without_unknown(head, y, n_docs)
-    datasets = {name: _dataset(model, X, y, covariates) for name, model in own.items()}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The model does not know the batches")
+        datasets = {name: _dataset(model, X, y, covariates) for name, model in own.items()}
     counts = next(iter(datasets.values())).counts if own else as_counts(matrix_of(X))
     found_groups = groups_of(X, counts, groups)
     labels = None if head is None else head.encode(y, counts.shape[0])
@@ -139,7 +155,8 @@ def compare(
         model, card = models[name], Scorecard()
         if isinstance(model, TopicModel):
             if head is not None and model.schema_.has_labels:
-                _score_topic_labels(card, model, datasets[name], seed if integrated else None)
+                model, data = _adapted(model, X, covariates, datasets[name])
+                _score_topic_labels(card, model, data, seed if integrated else None)
         elif head is not None and labels is not None:
             if isinstance(model, LinearBaseline):
                 scoring.score_prediction(
@@ -151,9 +168,8 @@ def compare(
                 )
             if "label_nll" in card.metrics:
                 card.record("label_nll_recalibrated", card.metrics["label_nll"])
-            if integrated and "label_nll" in card.metrics:  # it has no shares to integrate out
-                card.record("label_nll_integrated", card.metrics["label_nll"])
-                card.documents["label_log_prob_integrated"] = card.documents["label_log_prob"]
+                if integrated:
+                    scoring.score_without_shares(card)
         card.row["fit_seconds"] = getattr(model, "fit_time_", np.nan)
         return card
 
@@ -203,6 +219,23 @@ def _dataset(
     return schema.dataset(
         X, y if schema.has_labels else None, covariates if schema.covariates else None
     )
+
+
+def _adapted(
+    model: TopicModel, X: CountsLike, covariates: CovariatesLike, data: Dataset
+) -> tuple[TopicModel, Dataset]:
+    """The model after it has learned the wording of any new batches, as a user would have it do.
+
+    That uses their words and no label. The words themselves are scored without it.
+    """
+    known = model.schema_.batches
+    batch = batch_of(X, data.n_docs, known.column)
+    if batch is None or not known.names:
+        return model, data
+    new = known.unknown(batch)
+    batch = batch.mask(new.notna() & (new.map(new.value_counts()).astype(float) < FEWEST_ANONYMOUS))
+    model = model.with_batches(X, batch, covariates=covariates)
+    return model, data._replace(batch=model.schema_.batches.encode(batch))
 
 
 def _score_topic_labels(

@@ -17,9 +17,9 @@ from pczoo.answers.likelihood import METHODS
 from pczoo.arguments import LARGEST_SEED, check_choice, check_number
 from pczoo.arrays import Indices, Matrix
 from pczoo.data.covariates import CovariatesLike
-from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike
+from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, batched
 from pczoo.data.splitting import Fold, cross_folds
-from pczoo.estimator.model import TopicModel, WeightedTopicModel
+from pczoo.estimator.model import TopicModel
 from pczoo.estimator.schema import Training
 from pczoo.evaluate import scoring
 from pczoo.evaluate.results import criteria
@@ -99,6 +99,7 @@ def search(
     score: str = "label_nll",
     method: str = "auto",
     n_jobs: int | None = None,
+    batch: GroupsLike = None,
 ) -> Search:
     """Cross-validate a model along a path of label weights, for each K and restart.
 
@@ -108,7 +109,7 @@ def search(
     ----------
     model : topic model
         Supplies every other setting. It is not changed.
-    X, y, covariates, groups
+    X, y, covariates, batch, groups
         As in `fit`. Each group stays on one side of every split.
     label_weights : list of float, optional
         By default five, log-spaced around the automatic one.
@@ -128,6 +129,7 @@ def search(
     -------
     Search
     """
+    X = batched(X, batch)
     if not isinstance(model, TopicModel):
         raise ValueError(f"model must be one of pczoo's topic models, but is {model!r}.")
     check_number("n_restarts", n_restarts, 1, whole=True)
@@ -173,7 +175,7 @@ def search(
 
 
 def _weights(model: TopicModel, given: Any, training: Training) -> list[Any]:
-    if not isinstance(model, WeightedTopicModel) or model.max_label_loss is not None:
+    if not hasattr(model, "label_weight") or getattr(model, "max_label_loss", None) is not None:
         if given is not None:
             raise ValueError("This model has no label weight to search. Leave label_weights out.")
         return [None]

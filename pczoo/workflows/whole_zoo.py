@@ -6,7 +6,7 @@ from typing import Any
 
 from pczoo.arguments import check_choice, draw_seed
 from pczoo.data.covariates import CovariatesLike
-from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike
+from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, batched
 from pczoo.estimator.baseline import LinearBaseline
 from pczoo.estimator.model import TopicModel
 from pczoo.estimator.schema import Training
@@ -49,15 +49,16 @@ def fit_zoo(
     groups: GroupsLike = None,
     models: Sequence[str] = (*ZOO, *BASELINES),
     n_jobs: int | None = None,
+    batch: GroupsLike = None,
     **params: Any,
 ) -> dict[str, Any]:
-    """Fit the six topic models and the two linear baselines, ready for `compare`.
+    """Fit the seven topic models and the two linear baselines, ready for `compare`.
 
     Each is the model that its own `fit` would give. They share the work of their starts.
 
     Parameters
     ----------
-    X, y, covariates, groups
+    X, y, covariates, batch, groups
         As in `PCSLDA.fit`.
     models : list of str
         Which of them, by name. "PC-sLDA (themes)" is one more, in which no topic is planted.
@@ -72,6 +73,7 @@ def fit_zoo(
     dict
         The fitted models, by name.
     """
+    X = batched(X, batch)
     for parameter in params:
         check_choice("Each parameter", parameter, PCSLDA().get_params())
     shared = PCSLDA(**params)
