@@ -26,12 +26,8 @@ class Recipe:
     """λ is this, plus the part that grows with the length of a document."""
     weight_a_token: float = 0.5
     """That part is this for each token, so that the labels weigh half as much as the words."""
-    linear_weight_a_token: float = 2.0
-    """For PC-linear it is this, since a document's words share one unit of its features."""
     ridge_sample: int = 4000
     """PC-linear chooses its C on at most this many documents."""
-    looser: float = 1.0
-    """x"""
     batch_prior: float = 20.0
     """A batch's factor on a word has a Gamma prior of this shape and rate."""
     batch_rounds: int = 4

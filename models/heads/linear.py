@@ -146,11 +146,11 @@ def fit_linear(
 
 
 def fit_head(
-    head: Head, doc_topic: Matrix, covariates: Matrix, labels: Matrix, scale: float
+    head: Head, features: Matrix, covariates: Matrix, labels: Matrix, scale: float
 ) -> Params:
-    """On fixed shares, the MAP of η and of the head's other params. η's prior has this scale."""
-    n_topics, n_covariates = doc_topic.shape[1], covariates.shape[1]
-    features = np.hstack([np.asarray(head.features(doc_topic)), covariates])
+    """On fixed features, the MAP of η and of the head's other params. η's prior has this scale."""
+    n_topics, n_covariates = features.shape[1], covariates.shape[1]
+    features = np.hstack([features, covariates])
     scales = np.repeat([scale, COVARIATE_SCALE], [n_topics, n_covariates])
     weights, intercept, own = fit_linear(head, features, labels, scales)
     params = own | {"coef": weights[:n_topics].T}

@@ -11,6 +11,7 @@ from pczoo.fitting.problem import Problem, Solution
 from pczoo.fitting.ridge import effect_scales
 from pczoo.inference.objective import Objective
 from pczoo.models import bpslda, lda, medlda, pclinear, pcslda, power_slda, slda
+from pczoo.recipe import Recipe
 
 
 class LDA(TopicModel):
@@ -75,6 +76,8 @@ class PCLinear(TopicModel):
 
     model: ClassVar[Callable[..., None]] = staticmethod(pclinear.model)
     objective: ClassVar[Objective] = staticmethod(pclinear.objective)
+    recipe: ClassVar[Recipe] = Recipe(weight_a_token=1.0, step=0.2)
+    """All the words of a document share one unit of its features, so λ and η's step are larger."""
 
     label_weight: float | str = "auto"
 
@@ -89,8 +92,7 @@ class PCLinear(TopicModel):
     def _weight(self, mean_tokens: float, labels: Matrix) -> float:
         if not isinstance(self.label_weight, str):
             return float(self.label_weight)
-        recipe = replace(self.recipe, weight_a_token=self.recipe.linear_weight_a_token)
-        return recipe.label_weight(mean_tokens, labels)
+        return self.recipe.label_weight(mean_tokens, labels)
 
     def _solve(self, problem: Problem, suspect: bool) -> Solution:
         hyper = replace(problem.hyper, effect_scales=effect_scales(problem))

@@ -76,7 +76,7 @@ def with_head(problem: Problem, solution: Solution) -> Solution:
 
     def fit_to(kept: Indices) -> Fit:
         used = np.isin(rows, kept)
-        documents = doc_topic[used], data.covariates[used], data.labels[used]
+        documents = problem.head.features(doc_topic[used]), data.covariates[used], data.labels[used]
         params = words.params | fit_head(problem.head, *documents, head_scale(problem))
         return replace(fit_at(problem, params, words.hyper.alpha), exact_topics=words.exact_topics)
 

@@ -152,7 +152,7 @@ def shared(function: Function) -> Function:
 
     @wraps(function)
     def remembered(problem: Problem, *arguments: Hashable) -> Any:
-        setting = problem.head.n_outputs, problem.hyper.n_topics, problem.seed, problem.recipe
+        setting = problem.head.n_outputs, problem.hyper.n_topics, problem.seed
         key = function, setting, arguments
         return problem.memo.get(key, lambda: function(problem, *arguments))
 

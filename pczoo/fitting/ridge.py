@@ -83,4 +83,4 @@ def effect_scales(problem: Problem) -> Matrix:
         return np.full(part[0].n_outputs, ridge.scales[0])
 
     scales = np.concatenate(thread_map(scale, problem.head.parts()))
-    return np.outer(problem.recipe.looser * idf, scales).astype(np.float32)
+    return np.outer(idf, scales).astype(np.float32)

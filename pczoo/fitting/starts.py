@@ -12,7 +12,7 @@ from pczoo.fitting.folds import kept_rows, training_batches
 from pczoo.fitting.heads import head_scale
 from pczoo.fitting.planting import fill_blanks, planted_topics
 from pczoo.fitting.problem import Problem, shared
-from pczoo.fitting.runs import Start
+from pczoo.fitting.runs import Start, fit_at, idle_start
 from pczoo.fitting.seeds import n_seeded, seeded_topics
 from pczoo.inference.runtime.batches import Minibatches
 from pczoo.inference.shapes import Params, Scalar, normalise
@@ -150,13 +150,28 @@ def starting_topics(
 @shared
 def _starting_head(problem: Problem, topics: Topics, link: str, scale: float) -> Params:
     covariates = problem.data.covariates[topics.batches.rows]
-    return fit_head(problem.head, topics.batches.doc_topic(), covariates, topics.labels, scale)
+    return fit_head(
+        problem.head,
+        problem.head.features(topics.batches.doc_topic()),
+        covariates,
+        topics.labels,
+        scale,
+    )
+
+
+def _head_on_own_features(problem: Problem, topics: Topics) -> Params:
+    data = problem.data.take(topics.batches.rows)
+    params = idle_start(problem).params | {"topic_logits": logits_of(topics.topic_word)}
+    features = fit_at(problem, params, topics.alpha).features(data, topics.batches.doc_topic())
+    return fit_head(problem.head, features, data.covariates, topics.labels, head_scale(problem))
 
 
 def make_start(problem: Problem, topics: Topics, fold: int | None) -> Start:
     """These topics, with the head fitted to their predict-mode shares."""
     params, batches = {"coef": np.zeros((0, problem.hyper.n_topics))}, topics.batches
-    if problem.head.n_outputs:
+    if problem.program.traits.own_features:
+        params = _head_on_own_features(problem, topics)
+    elif problem.head.n_outputs:
         params = _starting_head(problem, topics, problem.head.link, head_scale(problem))
     if len(batches.rows) < len(kept_rows(problem, fold)):
         batches = training_batches(problem, fold, False)
