@@ -49,7 +49,7 @@ def growth(data: Path, seeds: int) -> None:
     """The speeches before 2019, and then the rest: how far the old documents' shares stay."""
     warnings.simplefilter("ignore")
     table, rows = pd.read_csv(data / "fed_speeches" / "data.csv.gz"), []
-    early = pd.to_datetime(table["date"]).dt.year < 2019
+    early = table["year"] < 2019
     before, after = (pczoo.read_texts(table[part], "text", min_docs=3) for part in (early, ~early))
     for seed in range(seeds):
         old = pczoo.LDA(random_state=seed, verbose=False).fit(before)

@@ -180,6 +180,7 @@ TASKS = {
     ),
     "headlines": Task(partial(plain_texts, name="nyt_headlines"), "accuracy", {}),
     "fake-news": Task(partial(plain_texts, name="spanish_fake_news"), "auc", {}),
+    "subjects": Task(partial(plain_texts, name="spanish_fake_news", label="topic"), "accuracy", {}),
     "speeches": Task(partial(plain_texts, name="fed_speeches", label="is_chair"), "auc", {}),
     "survey": Task(partial(plain_texts, name="gadarian", label="treatment"), "auc", {}),
     "senators": Task(

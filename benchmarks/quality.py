@@ -15,7 +15,7 @@ from benchmarks import corpora
 from benchmarks.corpora import TASKS, Task, show
 from pczoo import Corpus
 
-MODELS = ["PC-sLDA", "LDA", "Linear (TF-IDF)"]
+MODELS = ["PC-sLDA", "PC-linear", "LDA", "Linear (TF-IDF)"]
 SMALL = {
     "few-labels": Task(TASKS["movies"].load, "auc", {"n_topics": 100}),
     "300-reviews": Task(TASKS["movies"].load, "auc", {}),
@@ -59,10 +59,14 @@ def corpus(name: str, data: Path, seeds: int) -> None:
         train = corpora.few_labels(whole, 0.05, seed) if name == "few-labels" else whole
         if name == "300-reviews":
             train = whole.take(np.random.default_rng(seed).permutation(len(whole))[:300])
-        names = MODELS if seed == 0 or name in SMALL else MODELS[: 1 + (name in GIBBS)]
+        names = MODELS if seed == 0 or name in SMALL else MODELS[:2]
         names = [*names, "Linear (counts)"] if name in SMALL else names
         models = pczoo.fit_zoo(train, models=names, random_state=seed, verbose=False, **settings)
-        table = label_scores(models, test)[[score, "label_nll"]]
+        result = pczoo.compare(models, test, method=[], integrated=False)
+        table = result.table[[score, "label_nll"]]
+        if seed == 0 and score != "average_precision":
+            gap = result.evidence.difference(score, "PC-linear", MODELS[-1])
+            table.loc["PC-linear", "paired_margin"] = gap.high - gap.size
         for model in set(models) & set(pczoo.ZOO):
             table.loc[model, "word_nll"] = word_nll(models[model], test)
         if score not in ("r2", "concordance"):
@@ -82,13 +86,17 @@ def microbiomes(data: Path, seeds: int) -> None:
         for seed in range(4 * seeds):
             train, test = whole.split(0.25, random_state=seed)
             models = pczoo.fit_zoo(
-                train, models=MODELS[::2], n_topics=10, random_state=seed, verbose=False
+                train,
+                models=[*MODELS[:2], MODELS[-1]],
+                n_topics=10,
+                random_state=seed,
+                verbose=False,
             )
             rows.append(label_scores(models, test)["auc"])
         table = pd.DataFrame(rows)
         show(
             f"{name}, AUC",
-            table.assign(gap=table["PC-sLDA"] - table[MODELS[2]]).agg(["mean", "sem"]),
+            table.assign(gap=table["PC-sLDA"] - table[MODELS[-1]]).agg(["mean", "sem"]),
         )
 
 

@@ -15,6 +15,7 @@ from .estimator.baseline import LinearBaseline as LinearBaseline
 from .estimator.loading import load as load
 from .estimator.model import TopicModel as TopicModel
 from .estimator.model import WeightedTopicModel as WeightedTopicModel
+from .estimator.scorers import scorer as scorer
 from .estimator.zoo import BPSLDA as BPSLDA
 from .estimator.zoo import LDA as LDA
 from .estimator.zoo import PAPER as PAPER
@@ -38,6 +39,7 @@ from .report.browser import browse as browse
 from .workflows.checks import check_model as check_model
 from .workflows.comparison import Comparison as Comparison
 from .workflows.comparison import compare as compare
+from .workflows.crossing import cross_compare as cross_compare
 from .workflows.searching import Search as Search
 from .workflows.searching import search as search
 from .workflows.whole_zoo import fit_zoo as fit_zoo

@@ -11,6 +11,8 @@ MAX_CLASSES = 2_000
 MAX_NGRAM = 10
 MAX_COVARIATES = 1_000
 """Coded columns: one for a quantity, and one for each category."""
+MAX_COVARIATE_CELLS = 100_000_000
+"""Documents × coded covariates. A fit holds several copies of that array."""
 FEWEST_ANONYMOUS = 5
 """A saved model names no batch, and no category of a covariate, that fewer documents have."""
 MAX_TOKENS = 1e12

@@ -10,7 +10,7 @@ from sklearn.svm import SVC, LinearSVC
 
 import pczoo
 from pczoo import plots
-from pczoo.evaluate.intervals import margin
+from pczoo.intervals import margin
 from pczoo.models.heads import metrics
 
 _, X, SHARES = reference.planted(300)

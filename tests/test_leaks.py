@@ -13,6 +13,7 @@ from sklearn.model_selection import KFold
 import pczoo
 from pczoo.data.groups import find_groups
 from pczoo.data.splitting import cross_folds, hold_out, tuning_folds
+from pczoo.estimator.seen import Marks, Seen
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 CHANCE = np.log(2)
@@ -98,12 +99,12 @@ def test_a_start_from_other_documents_keeps_its_confidence(zoo):
 
 
 def test_a_users_split_with_ids_on_both_sides_is_reported(reviews):
-    table = reviews.assign(id=reviews.index // 2, part=["train", "test"] * 80)
+    table = reviews.assign(id=100 + reviews.index // 2, part=["train", "test"] * 80)
     corpus = pczoo.read_texts(table, "body", "liked", keep="part")
     with pytest.warns(UserWarning, match="80 ids are on both sides"):
         train, test = corpus.split(column="part")
     assert test.public_notes[0] == "80 ids are on both sides of the split."
-    with pytest.warns(UserWarning, match="80 ids or groups are in both"):
+    with pytest.warns(UserWarning, match="ids or groups are in both"):
         pczoo.compare({"linear": pczoo.LinearBaseline().fit(train)}, test)
     with pytest.warns(UserWarning, match="groups of documents on both sides"):
         pczoo.search(
@@ -127,3 +128,62 @@ def test_copies_do_not_narrow_an_interval():
         for n in (1, 4)
     )
     assert often == pytest.approx(once, rel=0.01)
+
+
+def without_a_token(counts):
+    thinner = counts.copy()
+    thinner[np.arange(len(counts)), counts.argmax(axis=1)] -= 1
+    return thinner
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("way", ["near copies", "new notes", "no groups", "init", "its matrix"])
+def test_no_way_round_the_guard_finds_anything_in_noise(way):
+    counts, y, patients = visits(60, 8, seed=0)
+    first = np.arange(480) % 8 < 5
+    model = quiet(init="contrast").fit(counts[first], y[first], groups=patients[first])
+    assert abs(np.corrcoef(model.transform(counts)[:, 0], y)[0, 1]) > 0.3
+    rows = ~first if way == "new notes" else first
+    groups = None if way in ("no groups", "near copies") else patients[rows]
+    if way in ("init", "its matrix"):
+        init = model if way == "init" else model.components_
+        model = quiet(pczoo.LDA, init=init, max_epochs=1).fit(visits(50, 1, seed=3)[0])
+        assert pczoo.topic_table(model)["kind"][0] == "planted"
+        with pytest.raises(ValueError, match="trained on the labels"):
+            pczoo.prevalence(model, counts[rows], "y", pd.DataFrame({"y": y[rows]}))
+        return
+    X = without_a_token(counts[rows]) if way == "near copies" else counts[rows]
+    found = pczoo.topic_outcomes(model, X, y[rows], groups=groups)
+    assert ((found["lower"] < 0.5) & (found["upper"] > 0.5)).all()
+    with pytest.warns(UserWarning, match="trained on some of these"):
+        result = pczoo.compare({"": model}, X, y[rows], groups=groups, method=[], integrated=False)
+    assert result.intervals["low"].isna().all()
+
+
+@pytest.mark.parametrize("kind", ["toy bars", "one code", "text"])
+def test_a_likeness_that_chance_explains_is_no_copy(kind):
+    def draw(n_docs, seed):
+        rng = np.random.default_rng(seed)
+        if kind == "toy bars":
+            return csr_array(pczoo.datasets.toy_bars(n_docs, random_state=seed)[0])
+        lengths = rng.integers(1, 4, n_docs) if kind == "one code" else [30] * n_docs
+        return csr_array(
+            rng.multinomial(lengths, (weights := 1 / np.arange(1, 500)) / weights.sum())
+        )
+
+    train = draw(1000, 0)
+    groups = find_groups(train)
+    assert np.bincount(groups).max() <= 20
+    seen = Seen.of(Marks.of(train, train, None, None), groups, np.zeros((1000, 1)))
+    for seed, n_docs in enumerate([1, 3, 10, 100, 1000, 5000], start=1):
+        assert not seen.recognises(Marks.of(new := draw(n_docs, seed), new, None, None))
+    assert seen.recognises(Marks.of(train, train[:200], None, None))
+
+
+def test_near_copies_are_one_group():
+    counts = visits(200, 1, seed=0)[0]
+    reposts = counts[:50] + np.eye(50, 200, dtype=int)
+    groups = find_groups(csr_array(np.vstack([counts, reposts])))
+    assert len(set(groups[:200])) == 200
+    assert (groups[200:] == groups[:50]).mean() > 0.95

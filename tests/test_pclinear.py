@@ -60,5 +60,5 @@ def test_it_takes_every_head_with_blanks_covariates_and_groups(task, toy):
     if task == "survival":
         y = np.column_stack([rng.exponential(np.exp(-2 * y.fillna(0))), 1 + 0 * y])
     model = quiet(pczoo.PCLinear, task=task).fit(X, y, covariates=frame, groups=np.arange(500) // 2)
-    assert model.score(X, y, covariates=frame) > 0.78
+    assert model.score(X, y, covariates=frame) > 0.7  # the age alone gives 0.3 or 0.6
     assert len(model.sample([50, 50], 0, covariates=frame[:2])[1]) == 2

@@ -211,6 +211,10 @@ class Head(Likelihood):
         """The best guess, as the user's own values."""
         return self.decode(self.point(scores))
 
+    def decision(self, scores: Matrix) -> Matrix:
+        """What the estimator's `decision_function` gives."""
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
     def draw(self, scores: Matrix, seed: int) -> Matrix:
         """Encoded labels drawn at these scores."""
         return np.asarray(self.distribution(scores).sample(jax.random.key(seed)), np.float64)
@@ -238,6 +242,10 @@ class Head(Likelihood):
     def outcomes(self, labels: Matrix) -> Matrix:
         """What is worth averaging over documents, in the user's units: see `outcome_names`."""
         return self.coding.mean + self.coding.scale * labels
+
+    def weighted_outcomes(self, labels: Matrix, weights: Vector) -> Matrix:
+        """The `outcomes`, for a mean that has these weights. Only censoring makes them differ."""
+        return self.outcomes(labels)
 
     def forecast(self, scores: Matrix, labels: Matrix) -> Forecast:
         """The predictions of a model that has these scores."""

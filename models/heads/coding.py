@@ -25,6 +25,8 @@ class Coding:
         A user's value is mean + scale × the encoded one.
     marks
         Any other numbers that a head needs, such as the times that cut follow-up into intervals.
+    horizon
+        For survival, the time by which the chance of the event is reported.
     """
 
     names: tuple[str, ...] = ()
@@ -32,6 +34,7 @@ class Coding:
     mean: Vector = field(default_factory=lambda: np.zeros(1))
     scale: Vector = field(default_factory=lambda: np.ones(1))
     marks: Vector = field(default_factory=lambda: np.empty(0))
+    horizon: float = 0.0
 
 
 def as_table(y: Any, n_docs: int) -> pd.DataFrame:

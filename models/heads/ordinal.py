@@ -86,8 +86,8 @@ class Ordinal(Head):
             classes = np.array([name for name in kind.categories if name in classes])
         elif classes.dtype.kind not in "iufb":
             raise ValueError(
-                f"The order of {examples(classes)} is not known. Write them as numbers, or as an "
-                "ordered pandas category."
+                f"The order of {examples(classes)} is not known. Write them as numbers or as an "
+                "ordered pandas category, or give the command --levels."
             )
         check_size("The number of classes", len(classes), MAX_CLASSES, "Use task='regression'.")
         return replace(self, n_classes=len(classes)).recoded(1, classes=classes)
@@ -106,17 +106,25 @@ class Ordinal(Head):
         return values.astype(np.float64)
 
     def probabilities(self, scores: Matrix) -> Matrix:
-        """A column for each class."""
+        """A column for each of the sorted `classes`."""
+        return self._by_level(scores)[:, np.argsort(self.coding.classes)]
+
+    def decision(self, scores: Matrix) -> Matrix:
+        """The score. Of two classes, scikit-learn takes it to favour the one that sorts last."""
+        is_reversed = self.n_classes == 2 and self.coding.classes[0] > self.coding.classes[1]
+        return -scores[:, 0] if is_reversed else scores[:, 0]
+
+    def _by_level(self, scores: Matrix) -> Matrix:
         return np.diff(expit(self.cut_points() - scores), prepend=0, append=1)
 
     def mean(self, scores: Matrix) -> Matrix:
-        return self.probabilities(scores) @ self._values[:, None]
+        return self._by_level(scores) @ self._values[:, None]
 
     def point(self, scores: Matrix) -> Matrix:
-        return self.probabilities(scores).argmax(axis=1, keepdims=True).astype(np.float64)
+        return self._by_level(scores).argmax(axis=1, keepdims=True).astype(np.float64)
 
     def columns(self, scores: Matrix) -> dict[str, Objects]:
-        chances = zip(self.coding.classes, self.probabilities(scores).T, strict=True)
+        chances = zip(self.coding.classes, self._by_level(scores).T, strict=True)
         return super().columns(scores) | {f"probability[{name}]": p for name, p in chances}
 
     def outcomes(self, labels: Matrix) -> Matrix:
@@ -130,7 +138,9 @@ class Ordinal(Head):
         point = self.encode(predicted, len(labels))
         if not hasattr(predictor, "predict_proba"):
             return Forecast(point, point)
-        chances = class_columns(predictor.predict_proba(X), predictor.classes_, self.classes, 0.0)
+        chances = class_columns(
+            predictor.predict_proba(X), predictor.classes_, self.coding.classes, 0.0
+        )
         right = np.where(labels == np.arange(self.n_classes), chances, 1.0).clip(MIN_PROBABILITY)
         mean = chances @ self._values[:, None]
         return Forecast(point, mean, mean, np.log(right).sum(axis=1))
@@ -153,7 +163,11 @@ class Ordinal(Head):
 
     @property
     def classes(self) -> Objects:
-        return self.coding.classes
+        return np.sort(self.coding.classes)
+
+    def describe(self, labels: Matrix) -> list[str]:
+        sizes = [f"{name} ({(labels == j).sum():,})" for j, name in enumerate(self.coding.classes)]
+        return [f"{self.coding.names[0]}: {' < '.join(sizes)}"]
 
     def examples(self, n_docs: int) -> Matrix:
         return (np.arange(n_docs)[:, None] % 3).astype(np.float64)

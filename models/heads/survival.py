@@ -6,6 +6,9 @@
 
 The baseline h is constant within intervals that hold equal numbers of events. Unlike Cox's partial
 likelihood this has a term for each document, which a minibatch and an embedding both need.
+
+A time that many events share, such as a whole year or zero, is an instant with a hazard of its own.
+An event there has the probability 1 − exp(−exp(score + h[j])), in place of a density.
 """
 
 from collections.abc import Mapping
@@ -25,10 +28,10 @@ from pczoo.inference.shapes import Labels, Params, Scalar, Scores, Tensor
 from pczoo.models.heads.base import Forecast, Head
 from pczoo.models.heads.coding import as_numbers
 from pczoo.models.heads.concordance import concordance
+from pczoo.models.heads.follow_up import cut_follow_up, kaplan_meier, stretch
 from pczoo.models.heads.likelihood import TUBE, smooth_hinge
 from pczoo.models.heads.metrics import Metric
 
-MOST_INTERVALS, EVENTS_AN_INTERVAL = 10, 20
 STEP_SCALE = 1.0
 """Of the normal prior on the change in h from one interval to the next."""
 STEEPEST = 8.0
@@ -47,9 +50,13 @@ class Survival(Head):
     ----------
     n_intervals : int
         A fit sets it from the number of events.
+    instants, levels : tuple
+        If times are tied, a fit sets which intervals are instants, and where each h starts.
     """
 
     n_intervals: int = 1
+    instants: tuple[bool, ...] = ()
+    levels: tuple[float, ...] = ()
 
     criteria: ClassVar[Mapping[str, bool]] = {"concordance": True}
     methods = frozenset({"decision_function", "predict_survival"})
@@ -65,7 +72,8 @@ class Survival(Head):
         """h. It starts where, with no censoring, each interval has its share of events."""
         steps = self.own("hazard_steps")
         even = -np.log(self.n_intervals - np.arange(self.n_intervals, dtype=steps.dtype))
-        return even + np.tri(self.n_intervals, self.n_intervals - 1, -1, steps.dtype) @ steps
+        start = np.array(self.levels, steps.dtype) if self.levels else even
+        return start + np.tri(self.n_intervals, self.n_intervals - 1, -1, steps.dtype) @ steps
 
     def _cumulative(self, stretched: Tensor) -> Tensor:
         """∫ exp(h), from 0 to each time. The last interval has no end."""
@@ -89,6 +97,11 @@ class Survival(Head):
     def pointwise_log_prob(self, scores: Scores, labels: Labels) -> Scores:
         time, event = labels[:, :1], labels[:, 1:]
         log_hazard = scores + jnp.asarray(self._log_baseline())[self._interval(time)]
+        if self.instants:
+            at_instant = event * jnp.array(self.instants)[self._interval(time)]
+            chance = -jnp.expm1(-jnp.exp(jnp.clip(log_hazard, -30, STEEPEST)))
+            log_hazard = jnp.where(at_instant, jnp.log(chance), log_hazard)
+            time = jnp.where(at_instant, self._interval(time), time)  # it survived until then
         log_total = scores + jnp.log(self._cumulative(jnp.maximum(time, EARLIEST)))
         capped = jnp.minimum(log_total, STEEPEST)
         return event * log_hazard - jnp.exp(capped) * (1 + log_total - capped)
@@ -112,21 +125,16 @@ class Survival(Head):
         if table.shape[1] == 2 and _is_flag(table.iloc[:, 0]) and not _is_flag(table.iloc[:, 1]):
             head = self.recoded(1, names=self.coding.names[::-1])
         time, event = _times_and_events(table).T
-        times = time[(event == 1) & (time > 0)]
-        if not len(times):
+        if not (time[event == 1] > 0).any():
             raise ValueError("y has no event after time zero, so there is no hazard to learn.")
-        n_intervals = int(np.clip(len(times) // EVENTS_AN_INTERVAL, 1, MOST_INTERVALS))
-        ends = np.unique(np.quantile(times, np.linspace(0, 1, n_intervals + 1)[1:]))
-        return replace(head, n_intervals=len(ends)).recoded(1, marks=np.append(0, ends))
-
-    def _stretch(self, time: Vector) -> Vector:
-        edges = self.coding.marks
-        beyond = np.maximum(time - edges[-1], 0) / (edges[-1] - edges[-2])
-        return np.asarray(np.interp(time, edges, np.arange(len(edges))) + beyond)
+        known = ~np.isnan(time)
+        edges, instants, levels = cut_follow_up(time[known], event[known] == 1)
+        head = replace(head, n_intervals=len(edges) - 1, instants=instants, levels=levels)
+        return head.recoded(1, marks=edges, horizon=float(np.median(time[event == 1])))
 
     def encode_table(self, table: pd.DataFrame) -> Matrix:
         time, event = _times_and_events(table).T
-        return np.column_stack([self._stretch(time), event])
+        return np.column_stack([stretch(self.coding.marks, time), event])
 
     def decode(self, labels: Matrix) -> Objects:
         edges = self.coding.marks
@@ -153,14 +161,14 @@ class Survival(Head):
 
     def survival(self, scores: Matrix, times: Vector) -> Matrix:
         """P(no event by each time), (documents, times)."""
-        return np.asarray(np.exp(-np.exp(scores) * self._cumulative(self._stretch(times))))
+        return np.asarray(
+            np.exp(-np.exp(scores) * self._cumulative(stretch(self.coding.marks, times)))
+        )
 
     @property
     def horizon(self) -> float:
-        """The time by which about half of the training events had happened."""
-        return float(
-            np.interp(self.n_intervals / 2, range(self.n_intervals + 1), self.coding.marks)
-        )
+        """The median time of the training events."""
+        return self.coding.horizon
 
     def mean(self, scores: Matrix) -> Matrix:
         return 1 - self.survival(scores, np.array([self.horizon]))
@@ -180,6 +188,7 @@ class Survival(Head):
     def reported_log_prob(self, scores: Matrix, labels: Matrix) -> Vector:
         time, event = np.nan_to_num(labels).T
         widths = np.diff(self.coding.marks)[self._interval(time)]
+        widths[widths == 0] = 1  # an instant has a probability, which has no units
         return super().reported_log_prob(scores, labels) - event * np.log(widths)
 
     def columns(self, scores: Matrix) -> dict[str, Objects]:
@@ -187,14 +196,23 @@ class Survival(Head):
         return super().columns(scores) | {by_then: self.mean(scores)[:, 0]}
 
     def outcomes(self, labels: Matrix) -> Matrix:
-        """The event by the `horizon`, weighted up for those who were censored before it."""
-        time, event = labels.T
-        known, lost = np.sort(time[~np.isnan(time)]), np.sort(time[event == 0])
-        at_risk = len(known) - np.searchsorted(known, lost, "right")
-        at_risk += np.searchsorted(lost, lost, "right") - np.arange(len(lost))
-        followed = np.append(1, np.cumprod(1 - 1 / at_risk))[np.searchsorted(lost, time)]
-        happened = event * (time <= self.n_intervals / 2)
-        return np.asarray(happened / np.maximum(followed, 1e-12))[:, None]
+        return self.weighted_outcomes(labels, np.ones(len(labels)))
+
+    def weighted_outcomes(self, labels: Matrix, weights: Vector) -> Matrix:
+        """The event by the `horizon`, weighted up for those who were censored before it.
+
+        Their weighted mean is Kaplan and Meier's estimate, for documents with these weights.
+        """
+        known, outcomes = ~np.isnan(labels[:, 0]), np.full((len(labels), 1), np.nan)
+        if known.any():
+            (time, event), weights = labels[known].T, weights[known]
+            times, survival, at_risk = kaplan_meier(time, event == 1, weights)
+            followed = at_risk / weights.sum() / np.maximum(np.append(1, survival[:-1]), 1e-300)
+            happened = event * (time <= stretch(self.coding.marks, np.array(self.horizon)))
+            outcomes[known, 0] = happened / np.maximum(
+                followed[np.searchsorted(times, time)], 1e-12
+            )
+        return outcomes
 
     def forecast_of(self, predictor: Any, X: Any, labels: Matrix) -> Forecast:
         risk = np.asarray(predictor.predict(X), np.float64).reshape(-1, 1)

@@ -54,6 +54,7 @@ def _add_training(parser: ArgumentParser) -> None:
         **SEVERAL,
     )
     add("--task", choices=TASKS, default="classification")
+    add("--levels", metavar="CLASS", help="ordinal classes, from the lowest", **SEVERAL)
     add("--topics", type=int, metavar="K", help="how many (default: 25, or more for many classes)")
     add("--covariates", metavar="COLUMN", help="for the head to take beside the topics", **SEVERAL)
     add("--labels-as-typed", action="store_true", help="do not merge spellings or read NA as blank")
@@ -100,6 +101,7 @@ def build_parser() -> ArgumentParser:
     add("--jobs", type=int, metavar="N", help="fits to run at once")
     add("--split-column", metavar="COLUMN", help="a column that says train or test")
     add("--test-size", type=float, metavar="PART", help="default: 0.2")
+    add("--folds", type=int, metavar="N", help="pool N folds (default: 5, if a split is too small)")
 
     fit = commands.add_parser("fit", help="fit one model, and save it")
     _add_data(fit)

@@ -26,7 +26,7 @@ def run(options: Namespace) -> None:
     if unused := sorted(settings.keys() - model.get_params().keys()):
         raise ValueError(f"{name} takes no {unused[0]}.")
     corpus = training.training_corpus(options)
-    if column := "split" if options.data.is_dir() else options.split_column:
+    if column := "split" if training.is_split_folder(options) else options.split_column:
         tested = marked_as_test(corpus, column)
         say(f"Leaving out {tested.sum():,} test documents")
         corpus = corpus.take(~tested)

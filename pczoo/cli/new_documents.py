@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pczoo.arrays import Vector
+from pczoo.cli.training import is_split_folder
 from pczoo.data.corpus import Corpus
 from pczoo.data.readers import read_counts, read_events, read_folder, read_texts
 from pczoo.data.tokens import TextRules
@@ -64,7 +65,7 @@ def new_corpus(
     keep = list(dict.fromkeys(filter(None, [group, batch])))
     how |= {"labels": labels, "keep": keep, "labels_as_typed": saved.get("labels_as_typed", False)}
     how["covariates"] = [covariate.name for covariate in model.schema_.covariates]
-    if options.data.is_dir():
+    if is_split_folder(options):
         corpus = read_folder(options.data, labels=labels, encoding=options.encoding)
         corpus = corpus if labels else replace(corpus, labels=None)
     elif kind == "texts":

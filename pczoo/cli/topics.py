@@ -1,6 +1,7 @@
 """`pczoo topics`: write the topic browser of a saved model."""
 
 from argparse import Namespace
+from contextlib import suppress
 
 from pczoo.cli.messages import say
 from pczoo.cli.new_documents import new_corpus
@@ -13,12 +14,15 @@ def run(options: Namespace) -> None:
     """Run the command."""
     model, corpus = load(options.model), None
     labels = options.label
-    if options.new_documents and not labels:
-        labels = list(model.head_.coding.names)
     if options.data is not None:
-        corpus, _ = new_corpus(options, model, labels, options.group)
+        if options.new_documents and not labels:
+            with suppress(ValueError):  # they may have no labels, and any other fault shows below
+                corpus, _ = new_corpus(
+                    options, model, list(model.head_.coding.names), options.group
+                )
+        corpus = corpus or new_corpus(options, model, labels, options.group)[0]
         say(corpus)
-    elif labels or options.documents:
+    elif labels or options.documents or options.new_documents:
         raise ValueError("Outcomes and documents come from data. Name its file after the model's.")
     check_output(options.out, options)
     title = f"Topics of {options.model.name}"

@@ -5,10 +5,13 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
+
 from pczoo.arguments import check_choice
 from pczoo.cli.messages import say
 from pczoo.data.corpus import Corpus
 from pczoo.data.readers import read_counts, read_events, read_folder, read_texts
+from pczoo.data.readers.labels import with_levels
 from pczoo.estimator.zoo import PCSLDA, ZOO
 from pczoo.models.heads import TASKS, Head
 from pczoo.workflows.whole_zoo import THEMES
@@ -81,9 +84,14 @@ def _stop_words(options: Namespace) -> str | list[str] | None:
         raise ValueError(f"{options.stop_words} is not in the encoding of --encoding.") from None
 
 
+def is_split_folder(options: Namespace) -> bool:
+    """Whether the data are a folder in the format of pc_toolbox, which has its own splits."""
+    return bool(options.data.is_dir())
+
+
 def training_corpus(options: Namespace) -> Corpus:
     """Everything in the user's files, grouped if the options say so."""
-    if options.data.is_dir():
+    if is_split_folder(options):
         if options.group or options.batch or options.covariates:
             raise ValueError("A folder has no columns for --group, --batch or --covariates.")
         return read_folder(options.data, labels=options.label, encoding=options.encoding)
@@ -123,6 +131,13 @@ def training_corpus(options: Namespace) -> Corpus:
     corpus = replace(
         corpus, settings={**corpus.settings, "labels_as_typed": options.labels_as_typed}
     )
+    if options.levels:
+        if options.task != "ordinal" or corpus.labels is None:
+            raise ValueError("--levels goes with --task ordinal and a --label.")
+        ordered = {
+            name: with_levels(column, options.levels) for name, column in corpus.labels.items()
+        }
+        corpus = replace(corpus, labels=pd.DataFrame(ordered))
     corpus = corpus.batched(options.batch) if options.batch else corpus
     return corpus.grouped(options.group) if options.group else corpus
 

@@ -15,6 +15,7 @@ from pczoo.arrays import Indices, Mask, Objects
 from pczoo.data.groups import find_groups
 from pczoo.data.splitting import hold_out
 from pczoo.data.validation import as_names
+from pczoo.data.values import without_blanks
 
 TRAINED = {"train", "training", "valid", "validation", "val", "dev"}
 TESTED = {"test", "testing"}
@@ -69,6 +70,28 @@ class Corpus:
     batch: pd.Series | None = None
     unknown: pd.Series = field(default_factory=lambda: pd.Series(dtype=float))
 
+    def __post_init__(self) -> None:
+        """Take any kind of matrix and of list, and refuse parts whose sizes do not agree."""
+        counts = self.counts if isinstance(self.counts, csr_array) else csr_array(self.counts)
+        ids = (
+            self.ids
+            if isinstance(self.ids, np.ndarray)
+            else np.array([*map(str, self.ids)], object)
+        )
+        vars(self).update(counts=counts, ids=ids, vocabulary=np.asarray(self.vocabulary, object))
+        if counts.shape != (len(ids), len(self.vocabulary)):
+            raise ValueError(
+                f"counts has shape {counts.shape}, but there are {len(ids):,} ids and "
+                f"{len(self.vocabulary):,} words. It needs a row for each id, and a column for "
+                "each word."
+            )
+        for name in "labels", "metadata", "covariates", "texts", "groups", "batch":
+            part = getattr(self, name)
+            if part is not None and np.size(part) and len(part) != len(ids):
+                raise ValueError(
+                    f"{name} has {len(part):,} rows, but there are {len(ids):,} documents."
+                )
+
     def __len__(self) -> int:
         return int(self.counts.shape[0])
 
@@ -99,11 +122,10 @@ class Corpus:
         frame = pd.concat(parts, axis=1).replace("", None).infer_objects()
         frame = frame.loc[:, ~frame.columns.duplicated()]
         for name, column in frame.items():
-            numbers = pd.to_numeric(column, errors="coerce")
-            if numbers.count() == column.count() and not isinstance(
-                column.dtype, pd.CategoricalDtype
-            ):
-                frame[name] = numbers
+            if column.dtype.kind == "O" and not isinstance(column.dtype, pd.CategoricalDtype):
+                filled = without_blanks(column)
+                numbers = pd.to_numeric(filled, errors="coerce")
+                frame[name] = numbers if 0 < numbers.count() == filled.count() else column
         return frame
 
     def take(self, rows: Any) -> "Corpus":
@@ -156,7 +178,7 @@ class Corpus:
         counts = csr_array(self.counts @ selector)
         counts.sort_indices()
         notes = self.notes
-        if dropped := len(target) - len(source):
+        if dropped := np.count_nonzero(self.counts.sum(axis=0)[target < 0]):
             share = 1 - counts.sum() / max(self.counts.sum(), 1e-300)
             notes += (f"Dropped {dropped:,} words outside the vocabulary: {share:.1%} of tokens.",)
         parts = self.counts.sum(axis=0) * (1 - self.unknown.sum()) / max(self.counts.sum(), 1e-300)
@@ -248,7 +270,7 @@ class Corpus:
             A column of `metadata` that says "train" or "test". "valid" counts as "train".
         group : str, optional
             A column of `metadata` whose values each stay on one side. Without it, documents that
-            share an id do, and so do identical ones. Both corpora remember their groups.
+            share an id do, and so do near copies. Both corpora remember their groups.
         min_docs, min_tokens
             As in `filter`. Words are counted in the training documents.
         random_state : int or None

@@ -5,21 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from pczoo.arrays import Indices, Objects, Vector
+from pczoo.data.likeness import near_copies, sketches
 
-ROWS_AT_ONCE = 20_000
 FEW_COPIES, COMMON_SHARE = 5, 0.05
 """A document is common if it has more than a few copies, and they are this part of the corpus."""
 MANY_COPIES, COMMON_RATIO = 20, 10
 """It is common, too, with many copies and this many times as many as the median document has."""
-
-
-def fingerprints(counts: csr_array) -> Vector:
-    """A number for each document, which is the same for documents with the same counts."""
-    weights = np.random.default_rng(0).uniform(1, 2, counts.shape[1])
-    firsts = range(0, counts.shape[0], ROWS_AT_ONCE)  # in parts, as a product copies its matrix
-    return np.concatenate([counts[first : first + ROWS_AT_ONCE] @ weights for first in firsts])
 
 
 def _codes(names: Any) -> Indices:
@@ -29,24 +23,35 @@ def _codes(names: Any) -> Indices:
 
 
 def _copies(counts: csr_array) -> Indices:
-    """A number for each set of copies.
+    """A number for each set of copies and near copies, such as reposts.
 
     Empty and common documents, such as the one code of a routine visit, are alike by chance and
     not by descent. Each gets a number of its own.
     """
-    marks = fingerprints(counts)
+    keys = sketches(counts)
+    marks = keys[:, 0]
     _, codes, sizes = np.unique(marks, return_inverse=True, return_counts=True)
     common = sizes > max(FEW_COPIES, COMMON_SHARE * len(marks))
     common |= sizes > max(MANY_COPIES, COMMON_RATIO * np.median(sizes))
     alone = common[codes] | (marks == 0)
-    return np.where(alone, len(codes) + np.arange(len(codes)), codes)
+    codes = np.where(alone, len(codes) + np.arange(len(codes)), codes)
+    linked = joined(codes, near_copies(counts, keys))
+    n_versions = np.bincount(linked[np.unique(codes, return_index=True)[1]])
+    return np.where(n_versions[linked] > MANY_COPIES, -1 - codes, linked)  # a chain, or a template
+
+
+def joined(groups: Indices, pairs: Indices) -> Indices:
+    """The groups, merged wherever one of these pairs of documents links two of them."""
+    size = groups.max() + 1
+    links = csr_array((np.ones(pairs.shape[1]), tuple(groups[pairs])), (size, size))
+    return np.asarray(connected_components(links, directed=False)[1][groups])
 
 
 def find_groups(counts: csr_array, ids: Objects | None = None, given: Any = None) -> Indices:
     """Each document's group, numbered from 0 in order of appearance.
 
     The `given` groups decide. Without them, documents that share an id are a group, and among the
-    others so are identical documents.
+    others so are copies and near copies.
     """
     n_docs = counts.shape[0]
     if given is not None:
@@ -62,7 +67,7 @@ def find_groups(counts: csr_array, ids: Objects | None = None, given: Any = None
         if ids is not None:
             by_id = _codes(ids)
             repeated = np.bincount(by_id)[by_id] > 1
-            codes = np.where(repeated, -1 - by_id, codes)
+            codes = np.where(repeated, codes.max() + 1 + by_id, codes)
     return np.asarray(pd.factorize(codes)[0])
 
 

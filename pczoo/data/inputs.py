@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -62,13 +63,44 @@ def labels_of(X: CountsLike, y: LabelsLike) -> LabelsLike:
     return X.labels if y is None and isinstance(X, Corpus) else y
 
 
-def groups_of(X: CountsLike, counts: csr_array, groups: GroupsLike) -> Indices:
-    """Each document's group. A string names a column of a corpus's `metadata`."""
+def given_groups(X: CountsLike, groups: GroupsLike) -> Any:
+    """`groups`, or else those of a corpus. A string names a column of its `metadata`."""
     if not isinstance(X, Corpus):
-        return find_groups(counts, given=groups)
-    if isinstance(groups, str):
-        groups = X.grouped(groups).groups
-    return find_groups(counts, X.ids, X.groups if groups is None else groups)
+        return groups
+    return (
+        X.grouped(groups).groups
+        if isinstance(groups, str)
+        else X.groups
+        if groups is None
+        else groups
+    )
+
+
+def groups_of(X: CountsLike, counts: csr_array, groups: GroupsLike) -> Indices:
+    """Each document's group, as a number."""
+    check_order(X, groups=groups)
+    return find_groups(counts, X.ids if isinstance(X, Corpus) else None, given_groups(X, groups))
+
+
+def check_order(X: CountsLike, **others: Any) -> None:
+    """Refuse pandas objects whose indexes hold the same labels in different orders.
+
+    Rows are joined by position. Either order could be the right one, so neither is guessed.
+    """
+    given = {"X": matrix_of(X), **others, "batch": X.batch if isinstance(X, Batched) else None}
+    indexes = {k: v.index for k, v in given.items() if isinstance(v, pd.DataFrame | pd.Series)}
+    if isinstance(X, Corpus):  # its own tables are in its order, whatever their index
+        own = [X.labels, X.covariates]
+        indexes = {k: index for k, index in indexes.items() if all(given[k] is not t for t in own)}
+        indexes = {"X": pd.Index(X.ids)} | indexes
+    for (first, one), (second, other) in combinations(indexes.items(), 2):
+        alike = len(one) == len(other) and not one.equals(other) and one.is_unique
+        if alike and one.isin(other).all() and list(one) != list(other):
+            raise ValueError(
+                f"{first} and {second} have the same index labels in different orders. To join "
+                f"them by label, put {second} in the order of {first} with .loc. To join them by "
+                "position, reset their indexes."
+            )
 
 
 def word_names(X: object) -> Objects | None:

@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import replace
 from os import PathLike
 from typing import Any, ClassVar, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
@@ -28,9 +29,28 @@ from pczoo.data.covariates import CovariatesLike, encode_covariates
 from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, batch_of, matrix_of
 from pczoo.estimator.predicting import Predicts, head_serves
 from pczoo.estimator.saving import Saved, save
-from pczoo.estimator.schema import Schema, Seen
+from pczoo.estimator.schema import Schema
+from pczoo.estimator.seen import Seen
 from pczoo.fitting.wording import with_new_batches
 from pczoo.recipe import Recipe
+
+_by_topics: "WeakValueDictionary[int, FittedTopics]" = WeakValueDictionary()
+"""The fitted models that are alive, by the identity of their ``components_``."""
+
+
+def source_of(init: object) -> "FittedTopics | None":
+    """The model of pczoo's that `init` is, or whose very ``components_`` it is."""
+    if isinstance(init, FittedTopics):
+        return init
+    found = _by_topics.get(id(init))
+    return found if found is not None and found.components_ is init else None
+
+
+def teachers_of(model: object) -> tuple[Seen | None, ...]:
+    """The sets of documents whose labels shaped a model's topics. None is one that is not known."""
+    if not (isinstance(model, FittedTopics) and model.record_.saw_labels):
+        return ()
+    return (None,) if model.seen_ is None else model.seen_.teachers
 
 
 class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
@@ -50,6 +70,7 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         self._keep_schema(schema)
         self.fit_, self.record_, self.seen_ = fit, record, seen
         self.components_ = fit.topic_word
+        _by_topics[id(self.components_)] = self
         self.params_ = fit.params
         self.calibration_ = fit.calibration
         alpha = fit.declared.alpha
@@ -248,8 +269,9 @@ class FittedTopics(Predicts, TransformerMixin, BaseEstimator):
         if given is None or not schema.batches.names:
             raise ValueError("with_batches needs a model that was fitted with batch=, and a batch.")
         wider = replace(schema, batches=schema.batches.extended(given))
-        if n_new := len(wider.batches.names) - len(schema.batches.names):
-            fit = with_new_batches(fit, wider.for_shares(fit, X, covariates), n_new, self.recipe)
+        is_new = np.arange(1 + len(wider.batches.names)) > len(schema.batches.names)
+        if is_new.any():
+            fit = with_new_batches(fit, wider.for_shares(fit, X, covariates), is_new, self.recipe)
         twin = copy(self)
         twin._keep(fit, replace(self.record_, names=tuple(self.topic_names_)), wider, self.seen_)
         return twin

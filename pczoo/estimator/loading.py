@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 
 from pczoo.answers.fit import Fit
 from pczoo.answers.program import Program
@@ -87,6 +88,10 @@ def _build(
     model.set_params(**{name: part for name, part in parts.items() if part is not None})
     stored, trusted = content["head"], cls is not None
     head_class = _class_named(stored["class"], Head, model.head, trusted, "head")
+    if isinstance(classes := stored["coding"]["classes"], dict):
+        stored["coding"]["classes"] = np.array(
+            [pd.Interval(*each) for each in classes[saving.INTERVALS]]
+        )
     head = head_class(**stored["fields"], coding=Coding(**stored["coding"]))
     head = head.as_it_is_now() if head.n_outputs else head
     if not head_class.__module__.startswith("pczoo."):

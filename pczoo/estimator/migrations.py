@@ -95,6 +95,9 @@ def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
             rows.append(row)
         shortest = longest + 1e-9 * (1 + longest)
     table = {"lengths": [*lengths, shortest], "rows": [*rows, content["calibration"]]}
+    if len(marks := content["head"]["coding"].get("marks", ())):  # its horizon was their middle
+        middle = np.interp((len(marks) - 1) / 2, range(len(marks)), marks)
+        content["head"]["coding"]["horizon"] = float(middle)
     absent = {"recalibration": None, "batches": {}, "unknown_share": None}
     return content | absent | {"version": 3, "calibrations": table}
 

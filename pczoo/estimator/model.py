@@ -23,7 +23,7 @@ from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, batched
 from pczoo.data.outside import gibbs_topics, outside_topics
 from pczoo.data.validation import as_alpha
 from pczoo.estimator import parameters
-from pczoo.estimator.fitted import FittedTopics
+from pczoo.estimator.fitted import FittedTopics, source_of, teachers_of
 from pczoo.estimator.growth import grown_topics, grows, widened
 from pczoo.estimator.progress import progress
 from pczoo.estimator.schema import Training
@@ -129,7 +129,7 @@ class TopicModel(FittedTopics):
             Numbers or categories that the head takes beside the topics. They may have blanks.
         groups : (documents,) or str, optional
             Documents that belong together, such as a patient's visits, or the column of a corpus's
-            `metadata` that says so. By default those that share an id, or else identical ones.
+            `metadata` that says so. By default those that share an id, or else near copies.
         batch : (documents,) or str, optional
             Each document's batch, such as its patient or its outlet, or the column of a corpus's
             `metadata` that has it. Each batch gets a factor on each word, so that the topics need
@@ -164,10 +164,15 @@ class TopicModel(FittedTopics):
                 solution = self._solve(problem, suspect)
                 taught = problem.hyper.label_weight > 0 and self.supervised
                 names = list(self.seed_words or getattr(self.init, "topic_names_", ()))
-                record = record_of(problem, solution, began, names, saw_labels=taught or suspect)
+                earlier = source_of(self.init)
+                teachers = (*teachers_of(earlier), *[training.seen] * (taught or suspect))
+                record = record_of(problem, solution, began, names, saw_labels=bool(teachers))
+        if earlier is not None:
+            record = replace(record, planted=earlier.record_.planted)
+        seen = replace(training.seen, teachers=teachers)
 
         # Nothing is set before here, so a fit that fails leaves an earlier one whole.
-        self._keep(solution.fit, record, training.schema_for(self, problem.head), training.seen)
+        self._keep(solution.fit, record, training.schema_for(self, problem.head), seen)
         if not self.converged_ and self.max_epochs:
             warnings.warn(
                 f"{type(self).__name__} was still improving when it reached max_epochs or "
@@ -342,11 +347,11 @@ class TopicModel(FittedTopics):
         init = self.init
         if isinstance(init, str) or not training.schema.has_labels:
             return False
-        if not isinstance(init, FittedTopics):
-            return not isinstance(init, BaseEstimator)  # scikit-learn's topic models take no labels
-        if not init.record_.saw_labels:
-            return False
-        return init.seen_ is None or init.seen_.recognises(training.data.counts)
+        if not isinstance(init, BaseEstimator):
+            return True
+        return any(
+            each is None or each.recognises(training.seen.marks) for each in teachers_of(init)
+        )
 
     @property
     def _link(self) -> str:

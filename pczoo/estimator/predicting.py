@@ -13,7 +13,7 @@ from pczoo.arrays import Matrix, Objects
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, labels_of
 from pczoo.estimator.schema import Schema
-from pczoo.models import Head
+from pczoo.models import Head, Ordinal
 from pczoo.models.heads import TASKS
 
 
@@ -90,8 +90,8 @@ class Predicts:
         (documents,), or (documents, outputs) for several outputs
         """
         X = self._batched(X, batch)
-        scores = self._prediction(X, covariates).scores
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        prediction = self._prediction(X, covariates)
+        return prediction.heads[-1].decision(prediction.scores)
 
     @available_if(head_serves("predict_survival"))
     def predict_survival(
@@ -158,6 +158,13 @@ class Predicts:
         if not self.schema_.has_labels:
             raise AttributeError("Only a model fitted to class labels has classes_.")
         return self.schema_.head.classes
+
+    @property
+    def levels_(self) -> Objects:
+        """Ordinal classes in their own order. `classes_` is sorted, as scikit-learn requires."""
+        if not isinstance(self.schema_.head, Ordinal):
+            raise AttributeError("Only a model fitted with task='ordinal' has levels_.")
+        return self.schema_.head.coding.classes
 
     def _tagged(self, tags: Tags) -> Tags:
         tags.input_tags.sparse = tags.input_tags.positive_only = True

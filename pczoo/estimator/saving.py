@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import pandas as pd
 
 import pczoo
 from pczoo.answers.fit import Fit
@@ -23,6 +24,7 @@ from pczoo.models.parts import SOLVERS
 
 FORMAT = "pczoo-model"
 ARRAY, TUPLE, PAIRS = "__array__", "__tuple__", "__pairs__"
+INTERVALS = "intervals"
 BOUND = {"params", "offset", "coding", "calibration", "code"}
 DAMAGE = (
     *(zipfile.BadZipFile, EOFError, OSError, MemoryError, RuntimeError),
@@ -76,10 +78,14 @@ def _is_data(value: object) -> bool:
 
 
 def _head(head: Head) -> dict[str, Any]:
-    classes = head.coding.classes
-    if classes.dtype == object:
+    classes: Any = head.coding.classes
+    if len(classes) and isinstance(classes[0], pd.Interval):  # as pandas.cut makes them
+        classes = {INTERVALS: [[each.left, each.right, each.closed] for each in classes]}
+    elif classes.dtype == object:
         if not all(isinstance(name, str) for name in classes):
-            raise ValueError("Only classes that are text, numbers or booleans can be saved.")
+            raise ValueError(
+                "Only classes that are text, numbers, booleans or intervals can be saved."
+            )
         classes = np.array(classes.tolist())
     own = {each.name: getattr(head, each.name) for each in fields(head) if each.name not in BOUND}
     if unstorable := [name for name, value in own.items() if not _is_data(value)]:

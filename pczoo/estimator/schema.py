@@ -4,15 +4,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy.sparse import csr_array
 
 from pczoo.answers.fit import Fit
-from pczoo.arrays import Indices, Objects, Vector
+from pczoo.arrays import Indices
 from pczoo.data.batches import Batches, check_not_the_label
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import Covariate, CovariatesLike, encode_covariates, learn_covariates
-from pczoo.data.groups import fingerprints
 from pczoo.data.inputs import (
     Columns,
     CountsLike,
@@ -20,15 +17,15 @@ from pczoo.data.inputs import (
     LabelsLike,
     batch_of,
     batched,
+    check_order,
     groups_of,
     labels_of,
     matrix_of,
 )
 from pczoo.data.validation import as_counts
-from pczoo.inference.runtime.tiles import Dataset, has_label
+from pczoo.estimator.seen import Marks, Seen
+from pczoo.inference.runtime.tiles import Dataset
 from pczoo.models.heads import NO_LABELS, Head
-
-MOST_COINCIDENCE, MOST_STRAYS = 0.5, 0.01
 
 
 def covariates_of(X: CountsLike, covariates: CovariatesLike) -> CovariatesLike:
@@ -76,6 +73,10 @@ class Schema:
             raise ValueError("This model was fitted without batches. Leave batch out.")
         return batched(X, batch)
 
+    def marks(self, X: CountsLike, data: Dataset, groups: GroupsLike) -> Marks:
+        """The marks by which a model would know these documents."""
+        return Marks.of(X, data.counts, self.columns.names, groups)
+
     def _in_batches(self, data: Dataset, X: CountsLike) -> Dataset:
         if not self.batches.names:
             return data
@@ -93,47 +94,10 @@ class Schema:
         if covariates is not None and not self.covariates:
             raise ValueError("This model was fitted without covariates. Leave them out.")
         data = self.words_only(X)
+        check_order(X, y=y, covariates=covariates)
         coded = encode_covariates(self.covariates, covariates_of(X, covariates), data.n_docs)
         labels = data.labels if y is None else self.require_labels().encode(y, data.n_docs)
         return self._in_batches(Dataset(data.counts, labels, coded), X)
-
-
-class Seen(NamedTuple):
-    """Marks of the labelled training documents. They stay in memory, and are never saved."""
-
-    documents: Vector
-    ids: Objects
-    coincidence: float
-    """How often a new document would equal one by chance: as often as they equal each other."""
-
-    @classmethod
-    def of(cls, X: CountsLike, data: Dataset) -> "Seen":
-        """The marks of a training corpus."""
-        marks = fingerprints(data.counts)[has_label(data.labels)]
-        distinct, copies = np.unique(marks[marks != 0], return_counts=True)
-        coincidence = min(copies[copies > 1].sum() / max(copies.sum(), 1), MOST_COINCIDENCE)
-        return cls(distinct, pd.util.hash_array(_names(X)), float(coincidence))
-
-    def recognises(self, counts: csr_array) -> bool:
-        """Whether more of these documents are training's than chance explains."""
-        marks = fingerprints(counts)
-        known, n_docs = np.isin(marks, self.documents).sum(), np.count_nonzero(marks)
-        by_chance = n_docs * self.coincidence
-        return bool(
-            known > by_chance + 3 * np.sqrt(by_chance) + MOST_STRAYS * n_docs or known == n_docs
-        )
-
-    def ids_among(self, X: CountsLike) -> Objects:
-        """The ids, or the groups, that a corpus shares with training."""
-        names = _names(X)
-        return np.asarray(pd.unique(names[np.isin(pd.util.hash_array(names), self.ids)]))
-
-
-def _names(X: CountsLike) -> Objects:
-    if not isinstance(X, Corpus) or (X.groups is None and X.id_column is None):
-        return np.empty(0, object)
-    names = X.ids if X.groups is None else X.groups
-    return np.asarray(names[names != ""], dtype=object)
 
 
 class Training(NamedTuple):
@@ -160,14 +124,17 @@ class Training(NamedTuple):
         n_docs = counts.shape[0]
         learned = head.learn(y, n_docs)
         labels = np.empty((n_docs, 0)) if learned is None else learned.encode(y, n_docs)
-        coding = learn_covariates(covariates, n_docs)
+        check_order(X, y=y, covariates=covariates, groups=groups)
+        found = groups_of(X, counts, groups)
+        coding = learn_covariates(covariates, found)
         data = Dataset(counts, labels, encode_covariates(coding, covariates, n_docs))
         schema = Schema(Columns.of(X, counts), learned or NO_LABELS, coding, "")
         if (batch := batch_of(X, n_docs)) is not None:
             schema = replace(schema, batches=Batches().extended(batch))
             data = data._replace(batch=schema.batches.encode(batch))
             check_not_the_label(schema.head.signal(labels), np.asarray(data.batch))
-        return cls(schema, data, groups_of(X, counts, groups), Seen.of(X, data))
+        marks = Marks.of(X, counts, schema.columns.names, groups)
+        return cls(schema, data, found, Seen.of(marks, found, schema.head.signal(labels)))
 
     def without_covariates(self) -> "Training":
         """The same documents, as if they had come with no covariates."""

@@ -3,21 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pczoo.answers.likelihood import METHODS
 from pczoo.arguments import check_choice
-from pczoo.arrays import Indices, Matrix
+from pczoo.arrays import Indices, Mask, Matrix, Vector
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike, LabelsLike
 from pczoo.evaluate.elpd import compare_elpd
-from pczoo.evaluate.intervals import margin
 from pczoo.evaluate.scoring import Scorecard
 from pczoo.inference.runtime.tiles import has_label
+from pczoo.intervals import UNMOVED, Margin, around_share, margin
 from pczoo.models import Head
+from pczoo.models.heads.metrics import Metric
 
 LOSSES = ["word_nll", "label_nll", "label_nll_recalibrated", "label_nll_integrated"]
 COLUMNS = [
@@ -27,6 +28,8 @@ COLUMNS = [
     *("auc", "average_precision", "brier", "accuracy", "f1", "r2", "rmse", "concordance"),
     "fit_seconds",
 ]
+NOT_NEW = "the models were trained on some of these documents"
+SHARES = {"auc", "accuracy", "concordance"}
 UNSHOWN = {"brier"}
 PARTS = {
     "words": "word_log_prob",
@@ -34,7 +37,7 @@ PARTS = {
     "labels_integrated": "label_log_prob_integrated",
 }
 MEANINGS = {
-    "label_nll": "nats a label, from the words alone, at the MAP of the shares",
+    "label_nll": "nats a label, without seeing it, at the MAP of the shares",
     "label_nll_recalibrated": "the same, once held-out training documents have set its confidence",
     "label_nll_integrated": "label_nll, with the shares integrated out",
 }
@@ -45,40 +48,94 @@ def criteria(head: Head | None) -> dict[str, bool]:
     return dict.fromkeys(LOSSES, False) | dict(head.criteria) if head else {"word_nll": False}
 
 
-def differences(cards: Mapping[str, Scorecard], head: Head | None, groups: Indices) -> pd.DataFrame:
-    """Each model's distance from the best, by every score, with a paired interval."""
-    rows, headline = [], next(iter(head.criteria)) if head else ""
-    headlines = [card.metrics[headline] for card in cards.values() if headline in card.metrics]
-    rare = headlines[0].witnesses if headlines else ()
-    for score, higher_is_better in criteria(head).items():
-        found = {name: card.metrics[score] for name, card in cards.items() if score in card.metrics}
-        values = pd.Series({name: metric.value for name, metric in found.items()}).dropna()
-        if values.empty:
-            continue
-        best = values.idxmax() if higher_is_better else values.idxmin()
-        witnesses = found[best].witnesses
-        if score != "word_nll":  # every label score rests on the rare cases
-            witnesses += rare
-        for name in values.index:
-            gap, size, reason = values[name] - values[best], 0.0, ""
-            if name != best:
-                paired = np.asarray(found[name].influence) - np.asarray(found[best].influence)
-                size, reason = margin(paired, groups, witnesses)
-            rows.append((score, name, best, gap, gap - size, gap + size, reason))
-    columns = ["score", "model", "best", "difference", "low", "high", "reason"]
-    return pd.DataFrame(rows, columns=columns).set_index(["score", "model"])
+class Difference(NamedTuple):
+    """One model's score less another's, with its paired 95% interval or the reason for none."""
+
+    size: float
+    low: float
+    high: float
+    reason: str
 
 
-def intervals(cards: Mapping[str, Scorecard], head: Head | None, groups: Indices) -> pd.DataFrame:
-    """Each model's headline metric, overall and for each label, with its own interval."""
-    rows, headline = [], next(iter(head.criteria)) if head else None
-    for name, card in cards.items():
-        for score, (value, influence, witnesses) in card.metrics.items():
-            if score.partition("[")[0] == headline and influence is not None:
-                size, reason = margin(influence, groups, witnesses)
-                rows.append((score, name, value, value - size, min(value + size, 1), reason))
-    columns = ["score", "model", "value", "low", "high", "reason"]
-    return pd.DataFrame(rows, columns=columns).set_index(["score", "model"])
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """The scores of the models and of the reference, with what their intervals need.
+
+    Attributes
+    ----------
+    cards
+        By name. The last is the `reference`'s, if there is one.
+    fault
+        Why no interval can be trusted, or "".
+    n_folds
+        For out-of-fold predictions, the number of folds. Otherwise 0.
+    """
+
+    cards: Mapping[str, Scorecard]
+    reference: str | None
+    head: Head | None
+    groups: Indices
+    fault: str = ""
+    n_folds: int = 0
+
+    def values(self, score: str) -> pd.Series:
+        """Each model's score, from the best to the worst. The reference is no model."""
+        found = {
+            name: card.row.get(score) for name, card in self.cards.items() if name != self.reference
+        }
+        values = pd.Series(found, dtype=float).dropna()
+        return values.sort_values(ascending=not criteria(self.head)[score], kind="stable")
+
+    def _margin(self, score: str, model: str, influence: Vector) -> Margin:
+        metrics = self.cards[model].metrics
+        witnesses = metrics[score].witnesses
+        if self.head is not None and score != "word_nll":
+            witnesses += minority(metrics[next(iter(self.head.criteria))])
+        found = margin(influence, self.groups, witnesses, crossed=self.n_folds > 0)
+        return Margin(np.nan, self.fault) if self.fault else found
+
+    def difference(self, score: str, first: str, second: str) -> Difference:
+        """The first's score less the second's."""
+        ours, theirs = (self.cards[name].metrics[score] for name in (first, second))
+        gap, paired = ours.value - theirs.value, np.subtract(ours.influence, theirs.influence)  # type: ignore[arg-type]
+        size, reason = (0.0, "") if first == second else self._margin(score, second, paired)
+        return Difference(gap, gap - size, gap + size, reason)
+
+    def differences(self) -> pd.DataFrame:
+        """Each model's distance from the best, by every score."""
+        rows = [
+            (score, name, ranked.index[0], *self.difference(score, name, ranked.index[0]))
+            for score in criteria(self.head)
+            for ranked in [self.values(score)]
+            for name in self.cards
+            if name in ranked
+        ]
+        columns = ["score", "model", "best", "difference", "low", "high", "reason"]
+        return pd.DataFrame(rows, columns=columns).set_index(["score", "model"])
+
+    def intervals(self) -> pd.DataFrame:
+        """Each score of each model and of the reference, with its own interval."""
+        rows = []
+        for name, card in self.cards.items():
+            for score, (value, influence, _) in card.metrics.items():
+                if influence is None or self.head is None or score == "word_nll":
+                    continue
+                size, reason = self._margin(score, name, influence)
+                low, high = value - size, min(value + size, 1 if score == "r2" else np.inf)
+                is_constant = reason == UNMOVED and 0 < value < 1  # as the base rate's AUC is
+                if is_constant:
+                    low, high, reason = value, value, ""
+                elif score.partition("[")[0] in SHARES and reason in ("", UNMOVED):
+                    (low, high), reason = around_share(value, size, influence, self.groups), ""
+                rows.append((score, name, value, low, high, reason))
+        columns = ["score", "model", "value", "low", "high", "reason"]
+        return pd.DataFrame(rows, columns=columns).set_index(["score", "model"])
+
+
+def minority(headline: Metric) -> tuple[Mask, ...]:
+    """The documents outside the commonest outcome, on which every score of the labels rests."""
+    kinds = [kind for kind in headline.witnesses if 2 * kind.sum() <= len(kind)]
+    return (np.any(kinds, axis=0),) if kinds else ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,6 +155,8 @@ class Results:
     covariates: CovariatesLike
     groups: Indices
     encoded_labels: Matrix | None
+    evidence: Evidence
+    rankings: dict[str, Matrix]
 
     @property
     def labels(self) -> Matrix | None:

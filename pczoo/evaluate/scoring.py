@@ -4,14 +4,16 @@ import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
+import jax
 import numpy as np
+import pandas as pd
 
 from pczoo.answers.fit import Fit
 from pczoo.answers.integrated import TOLERANCE, integrated_log_prob
 from pczoo.answers.likelihood import HeldoutScore, heldout_likelihood
 from pczoo.answers.mixtures import fault_of
 from pczoo.answers.prediction import Prediction
-from pczoo.arrays import Matrix, Vector
+from pczoo.arrays import Indices, Matrix, Vector
 from pczoo.estimator.model import TopicModel
 from pczoo.inference.runtime.tiles import Dataset, has_label
 from pczoo.models.heads import Forecast, Head, metrics
@@ -36,7 +38,7 @@ class Scorecard:
     row: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, Metric] = field(default_factory=dict)
     documents: dict[str, Vector] = field(default_factory=dict)
-    predictions: Matrix | None = None
+    forecast: Forecast | None = None
 
     def record(self, name: str, metric: Metric) -> None:
         """Put a metric in the row."""
@@ -45,7 +47,7 @@ class Scorecard:
     def joined(self, labels: "Scorecard") -> "Scorecard":
         """These scores of the words, and those of the labels."""
         row, metrics = self.row | labels.row, self.metrics | labels.metrics
-        return Scorecard(row, metrics, self.documents | labels.documents, labels.predictions)
+        return Scorecard(row, metrics, self.documents | labels.documents, labels.forecast)
 
 
 def _precise_enough(model: TopicModel, data: Dataset, how: dict[str, Any]) -> HeldoutScore:
@@ -94,7 +96,7 @@ def score_forecast(card: Scorecard, head: Head, labels: Matrix, forecast: Foreca
     if forecast.log_prob is not None:
         card.record("label_nll", metrics.ratio(-forecast.log_prob, head.count(labels)))
         card.documents["label_log_prob"] = forecast.log_prob
-    card.predictions = forecast.mean
+    card.forecast = forecast
 
 
 def score_prediction(card: Scorecard, prediction: Prediction, labels: Matrix) -> None:
@@ -156,6 +158,8 @@ def score_integrated(
         score_without_shares(card)
         return
     labelled = np.flatnonzero(has_label(data.labels))
+    if not len(labelled):
+        return
     rows = np.sort(np.random.default_rng(0).permutation(labelled)[:MOST_INTEGRATED])
     some = data.take(rows)
     work = (data.counts.nnz + ENTRIES_A_DOCUMENT * len(labelled)) * fit.hyper.n_topics
@@ -175,3 +179,33 @@ def score_integrated(
     for name, found in ("", log_prob), ("_mcse", mcse):
         card.documents[f"label_log_prob_integrated{name}"] = np.full(data.n_docs, np.nan)
         card.documents[f"label_log_prob_integrated{name}"][rows] = found
+
+
+def pooled(cards: list[Scorecard], order: Indices, head: Head | None, labels: Matrix) -> Scorecard:
+    """One card for the documents of several folds. `order` puts them, joined, in that of `labels`."""
+
+    def joined(*parts: Any) -> Any:
+        return np.concatenate(parts)[order]
+
+    shared = [name for name in cards[0].documents if all(name in each.documents for each in cards)]
+    card = Scorecard(documents={n: joined(*(each.documents[n] for each in cards)) for n in shared})
+    rows = pd.DataFrame([each.row for each in cards])
+    card.row = {**rows.iloc[0], **rows.mean(numeric_only=True)}
+    card.row |= {name: card.row[name] / np.sqrt(len(cards)) for name in rows.filter(like="_mcse")}
+    if "word_log_prob" in card.documents:
+        card.record(
+            "word_nll", metrics.ratio(-card.documents["word_log_prob"], card.documents["n_tokens"])
+        )
+        card.row["perplexity"] = np.exp(card.row["word_nll"])
+    if head is None or cards[0].forecast is None:
+        return card
+    score_forecast(card, head, labels, jax.tree.map(joined, *(each.forecast for each in cards)))
+    sizes = np.cumsum([len(np.asarray(each.metrics["label_nll"].influence)) for each in cards])
+    n_labels = np.split(head.count(labels)[np.argsort(order)], sizes[:-1])
+    for name in "label_nll_recalibrated", "label_nll_integrated":
+        if all(name in each.metrics for each in cards):
+            pairs = zip((each.metrics[name] for each in cards), n_labels, strict=True)
+            # Each document's loss is recovered from its influence on its fold's mean.
+            losses = (np.nan_to_num(m.influence * n.sum() + m.value * n) for m, n in pairs)
+            card.record(name, metrics.ratio(joined(*losses), head.count(labels)))
+    return card

@@ -93,7 +93,8 @@ class Candidate:
         recent = (best - max(scores[:-span])) * patience / span
         least = recipe.least_gain * (best - scores[0]) if self.held_out else 0.0
         gaining = span < patience or recent > max(least, recipe.tolerance * abs(best))
-        return gaining and best + recipe.horizon * recent >= leading
+        too_early = len(scores) <= self.problem.effort  # to tell a slow start from a poor one
+        return gaining and (too_early or best + recipe.horizon * recent >= leading)
 
 
 def _race(problem: Problem, candidates: list[Candidate]) -> tuple[Candidate, bool]:

@@ -15,7 +15,7 @@ from sklearn.utils import gen_batches
 
 from pczoo.answers.fit import Fit
 from pczoo.answers.mixtures import fault_of
-from pczoo.arrays import Matrix
+from pczoo.arrays import Mask, Matrix
 from pczoo.fitting.folds import minibatches
 from pczoo.fitting.problem import Problem
 from pczoo.fitting.starts import effective_counts, noisy_unigrams, priors_of
@@ -92,13 +92,13 @@ def learn_factors(problem: Problem) -> Matrix:
     return factors
 
 
-def with_new_batches(fit: Fit, data: Dataset, n_new: int, recipe: Recipe) -> Fit:
-    """The fit with more rows of B, which are learned from these documents under its own topics."""
+def with_new_batches(fit: Fit, data: Dataset, is_new: Mask, recipe: Recipe) -> Fit:
+    """The fit with the rows of B that are new, learned from these documents under its topics."""
     known = fit.hyper.batch_factors
     assert known is not None
     if fault := fault_of(fit):
         raise ValueError(fault)
-    factors = np.vstack([known, np.ones((n_new, known.shape[1]), np.float32)])
+    factors = np.vstack([known, np.ones((len(is_new) - len(known), known.shape[1]), np.float32)])
     program, topic_word = replace(fit.program, traces=Memo()), np.asarray(fit.declared.looked_up)
 
     def at(factors: Matrix) -> Fit:
@@ -108,8 +108,8 @@ def with_new_batches(fit: Fit, data: Dataset, n_new: int, recipe: Recipe) -> Fit
     doc_topic = np.tile(fit.answer(data._replace(batch=None)).doc_topic.mean(0), (data.n_docs, 1))
     for done in range(3 * recipe.batch_rounds):
         doc_topic = at(factors).answer(data).doc_topic if done else doc_topic
-        factors = _updated(
+        found = _updated(
             factors, topic_word, doc_topic, data, fit.hyper.word_model, recipe.batch_prior
         )
-        factors[: len(known)] = known
+        factors = np.where(is_new[:, None], found, factors)
     return at(factors)

@@ -11,6 +11,7 @@ from pczoo.arrays import Objects
 from pczoo.data.inputs import word_names
 from pczoo.data.validation import as_names
 from pczoo.estimator.model import TopicModel
+from pczoo.interpret.words import relevance, top
 
 Vocabulary: TypeAlias = Iterable[str] | Mapping[str, int] | None
 
@@ -45,3 +46,12 @@ def marked(model: TopicModel, table: pd.DataFrame) -> pd.DataFrame:
 def by_topic(model: TopicModel, columns: dict[str, Any]) -> pd.DataFrame:
     """A marked table with a row for each topic."""
     return marked(model, pd.DataFrame(columns).rename_axis("topic"))
+
+
+def with_words(model: TopicModel, table: pd.DataFrame) -> pd.DataFrame:
+    """A marked table, which also has a few `words` to know each topic by."""
+    topic_word = model.components_
+    leading = top(relevance(topic_word, model.topic_prevalence_ @ topic_word), 3)
+    names = model.vocabulary_ if model.vocabulary_ is not None else shown_words(model)
+    words = [", ".join(model.descriptions_.get(w, str(w)) for w in names[row]) for row in leading]
+    return marked(model, table).assign(words=np.array(words, object)[table["topic"]])

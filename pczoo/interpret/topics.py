@@ -41,9 +41,12 @@ def matches(topic_word: Matrix, other: Matrix) -> tuple[Indices, Indices]:
 
 
 def _stability(topic_word: Matrix, other: Matrix) -> Vector:
-    mine, theirs = matches(topic_word, other)
-    matched = np.sqrt(topic_word[mine] * other[theirs]).sum(axis=1)
-    return np.bincount(mine, matched, minlength=len(topic_word)).astype(np.float64)
+    """Each topic's overlap with its match, on a scale where that with the other topics is 0."""
+    found, (mine, theirs) = overlaps(topic_word, other), matches(topic_word, other)
+    matched = found[mine, theirs]
+    chance = (found[mine].sum(axis=1) - matched) / max(len(other) - 1, 1)
+    scaled = (matched - chance) / np.maximum(1 - chance, 1e-9)
+    return np.bincount(mine, scaled, minlength=len(topic_word)).astype(np.float64)
 
 
 def flags(model: TopicModel, names: Objects, counts: csr_array | None) -> list[str]:
@@ -110,7 +113,8 @@ def topic_table(
         exclusivity, coherence
             How far the top words are this topic's alone, and their NPMI in `X`.
         stability
-            The mean Bhattacharyya overlap, from 0 to 1, with the matched topic of each restart.
+            The mean Bhattacharyya overlap with the matched topic of each restart, on a scale where
+            1 is the same topic and 0 is the overlap with the restart's other topics.
         flags
             Whether the topic is unused, a duplicate, led by words that look like boilerplate, or
             tied to the `groups` of the training documents.

@@ -76,12 +76,14 @@ def coherence(topic_word: Matrix, counts: csr_array, n_words: int = N_TOP) -> Ve
 
 def boilerplate(topic_word: Matrix, counts: csr_array, n_words: int = N_TOP) -> list[Indices]:
     """For each topic, those of its top words that come as a fixed set, like a footer's."""
-    found = []
-    for words, both in zip(*_shared_documents(topic_word, counts, n_words), strict=True):
-        each = np.diag(both)
-        usable = (each >= BOILERPLATE_DOCUMENTS) & (each < EVERYWHERE * counts.shape[0])
-        linked = (both > TOGETHER * (each[:, None] + each - both)) & usable[:, None] & usable
-        sets = connected_components(linked)[1]
-        largest = sets == np.bincount(sets).argmax()
-        found.append(words[largest] if largest.sum() >= BOILERPLATE_WORDS else words[:0])
-    return found
+    found, word_probs = [], topic_word.mean(axis=0)
+    # Its commonest words may occur everywhere, so those that are its own are examined too.
+    for weights in topic_word, relevance(topic_word, word_probs, 0.3):
+        for words, both in zip(*_shared_documents(weights, counts, n_words), strict=True):
+            each = np.diag(both)
+            usable = (each >= BOILERPLATE_DOCUMENTS) & (each < EVERYWHERE * counts.shape[0])
+            linked = (both > TOGETHER * (each[:, None] + each - both)) & usable[:, None] & usable
+            sets = connected_components(linked)[1]
+            largest = sets == np.bincount(sets).argmax()
+            found.append(words[largest] if largest.sum() >= BOILERPLATE_WORDS else words[:0])
+    return [max(pair, key=len) for pair in zip(found, found[len(topic_word) :], strict=False)]

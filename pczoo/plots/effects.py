@@ -6,21 +6,37 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from pczoo.plots.style import axes, plain
 
-KNOWN = {"topic", "name", "kind", "estimate", "lower", "upper"}
+KNOWN = {"topic", "name", "kind", "estimate", "lower", "upper", "reason", "n_documents", "words"}
 PANELS_A_ROW, MOST_PANELS = 4, 24
 
 
-def _titles(table: pd.DataFrame) -> list[str]:
-    """Each row's topic: its number, its name, and whether it was planted."""
-    names = table.get("name", [""] * len(table))
-    return [
-        plain(f"{topic} {name}".strip() + (" (planted)" if kind == "planted" else ""))
-        for topic, name, kind in zip(table["topic"], names, table["kind"], strict=True)
-    ]
+def _titles(table: pd.DataFrame, width: int) -> list[str]:
+    """Each row's topic: its number, whether it was planted, and its name or else its words."""
+    blank = [""] * len(table)
+    columns = table["topic"], table["kind"], table.get("name", blank), table.get("words", blank)
+    titles = (
+        f"{topic}{' (planted)' * (kind == 'planted')}: {name or words}"
+        for topic, kind, name, words in zip(*columns, strict=True)
+    )
+    return [plain(text if len(text) <= width else f"{text[: width - 1]}…") for text in titles]
+
+
+def _with_gaps(rows: pd.DataFrame, along: str) -> tuple[pd.Series, pd.Series]:
+    """The estimates, with a blank at a value that has no documents, and in each long step."""
+    places, values = (
+        rows[along],
+        rows["estimate"].where(rows.get("n_documents", rows["topic"] + 1) > 0),
+    )
+    long = places.diff() > 1.75 * places.diff().median()
+    line = pd.concat([pd.Series(np.nan, places[long]), values.set_axis(places)]).sort_index(
+        kind="stable"
+    )
+    return line.index.to_series(), line
 
 
 def forest(table: pd.DataFrame, term: str | None = None, ax: Axes | None = None) -> Axes:
@@ -51,11 +67,11 @@ def forest(table: pd.DataFrame, term: str | None = None, ax: Axes | None = None)
     rows = table[table[key] == term].sort_values(value)
     null, places = rows["overall"].iloc[0] if of_outcomes else 0.0, np.arange(len(rows))
     colours = np.where((rows["lower"] > null) | (rows["upper"] < null), "C0", "0.6")
-    ax = axes(ax, (6.4, 1.2 + 0.26 * len(rows)))
+    ax = axes(ax, (8, 1.2 + 0.26 * len(rows)))
     ax.axvline(null, color="0.3", linestyle="--", linewidth=1)
     ax.hlines(places, rows["lower"], rows["upper"], list(colours))
     ax.scatter(rows[value], places, c=colours, zorder=3, s=22)
-    ax.set_yticks(places, _titles(rows))
+    ax.set_yticks(places, _titles(rows, 42))
     meaning = (
         f"mean {term} where the topic is (dashed: overall)"
         if of_outcomes
@@ -90,17 +106,27 @@ def trend(table: pd.DataFrame, topics: Sequence[int] | None = None) -> Figure:
     )
     for ax, topic in zip(grid.flat, topics, strict=False):
         rows = table[table["topic"] == topic]
-        if pd.api.types.is_numeric_dtype(rows[along]):
-            band = rows["lower"].clip(lower=0), rows["upper"].clip(upper=1)  # of a share
-            axes(ax).fill_between(rows[along], *band, alpha=0.25, lw=0)
-            ax.plot(rows[along], rows["estimate"])
+        rows = rows.assign(**rows[["estimate", "lower", "upper"]].clip(0, 1))  # as a share is
+        if rows[along].dtype.kind in "iufM":
+            axes(ax).fill_between(rows[along], rows["lower"], rows["upper"], alpha=0.25, lw=0)
+            ax.plot(rows[along], rows["estimate"], ":", color="C0")
+            ax.plot(*_with_gaps(rows, along), ".-", color="C0", markersize=3)
+            if rows[along].dtype.kind == "M":
+                ax.xaxis.set_major_formatter(
+                    ConciseDateFormatter(locator := AutoDateLocator(maxticks=6, minticks=2))
+                )
+                ax.xaxis.set_major_locator(locator)
         else:
             levels = list(map(plain, rows[along]))
             axes(ax).vlines(levels, rows["lower"], rows["upper"])
             ax.plot(levels, rows["estimate"], "o")
-        ax.set_title(_titles(rows)[0], fontsize=10)
+        ax.set_title(_titles(rows, 32)[0], fontsize=9)
     for ax in grid.flat[len(topics) :]:
         ax.remove()
-    figure.supxlabel(plain(along), fontsize=10)
+    figure.supxlabel(
+        plain(along)
+        + " (dotted where there are no documents)" * (table[along].dtype.kind in "iufM"),
+        fontsize=10,
+    )
     figure.supylabel("share, with 95% interval", fontsize=10)
     return figure

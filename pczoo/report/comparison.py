@@ -97,7 +97,7 @@ def _most_readable(result: Results, names: list[Any]) -> Any:
 def _browser(name: str, result: Results) -> dict[str, Any]:
     model, observed = result.models[name], None
     retraced = model.seen_ is not None and model.seen_.recognises(
-        model.schema_.words_only(result.X).counts
+        model.schema_.marks(result.X, model.schema_.words_only(result.X), None)
     )
     if result.head is not None and model.schema_.has_labels and not retraced:
         how = {"covariates": result.covariates, "groups": result.groups, "adjust": False}

@@ -189,7 +189,7 @@ def _check_estimator(model: TopicModel, counts: Indices, y: Objects, given: Any)
     if hasattr(model, "decision_function"):
         expected["decision_function"] = (
             lambda each: each.decision_function(counts, **given),
-            prediction.scores,
+            fit.head.decision(prediction.scores),
         )
     else:
         expected["predict"] = lambda each: each.predict(counts, **given), prediction.mean()

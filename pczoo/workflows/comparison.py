@@ -1,9 +1,8 @@
 """Compare fitted models on held-out documents."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from operator import call
 from os import PathLike
 from typing import Any
@@ -16,6 +15,7 @@ from pczoo.answers.fit import fit_of
 from pczoo.answers.likelihood import METHODS
 from pczoo.answers.mixtures import fault_of
 from pczoo.arguments import check_choice, draw_seed, examples
+from pczoo.arrays import Matrix
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import (
@@ -30,10 +30,12 @@ from pczoo.data.inputs import (
 )
 from pczoo.data.validation import as_counts
 from pczoo.estimator.baseline import LinearBaseline
+from pczoo.estimator.fitted import teachers_of
 from pczoo.estimator.model import TopicModel
 from pczoo.evaluate import scoring
-from pczoo.evaluate.results import COLUMNS, Results, differences, intervals
+from pczoo.evaluate.results import COLUMNS, NOT_NEW, Evidence, Results
 from pczoo.evaluate.scoring import Scorecard
+from pczoo.evaluate.verdict import Verdict, verdict_of
 from pczoo.inference.runtime.threads import one_blas_thread, thread_map
 from pczoo.inference.runtime.tiles import Dataset, has_label
 from pczoo.limits import FEWEST_ANONYMOUS
@@ -53,7 +55,7 @@ class Comparison(Results):
         By score and model: the difference from the best model, and its paired 95% interval, or
         the `reason` that it has none.
     intervals : DataFrame
-        Each model's own interval for the headline metric, overall and for each label.
+        By score and model, the base rate among them: each score's own 95% interval.
     documents : DataFrame
         By model and document: log probabilities with no λ in them, and the total variation
         distance between the two MAP embeddings.
@@ -62,6 +64,16 @@ class Comparison(Results):
     base_rate : Series
         The label scores of a model that knows the covariates, if any, and no word.
     """
+
+    def verdict(self) -> Verdict:
+        """Whether anything predicts, which models tie, which to use, and which not to trust.
+
+        Returns
+        -------
+        Verdict
+            Its `recommended` is a model's name, or None. Printing it gives its reasons.
+        """
+        return verdict_of(self)
 
     def report(
         self,
@@ -143,58 +155,82 @@ def compare(
     labels = None if head is None else head.encode(y, counts.shape[0])
     if labels is None or not has_label(labels).any():
         head, labels = None, None
-    _warn_of_shared_ids(own, X)
+    not_new = _not_new(own, X, datasets, groups)
 
-    def score_words(name: str) -> Scorecard:
-        card = Scorecard()
+    def score_labels(name: str, card: Scorecard) -> None:
+        model = models[name]
+        if isinstance(model, TopicModel) and head is not None and model.schema_.has_labels:
+            score_own_labels(
+                card, *_adapted(model, X, covariates, datasets[name]), seed, integrated
+            )
+        elif isinstance(model, LinearBaseline) and head is not None:
+            score_own_labels(card, model, datasets[name], seed, integrated)
+        elif name not in own and head is not None and labels is not None:
+            scoring.score_forecast(
+                card, head, labels, head.forecast_of(model, matrix_of(X), labels)
+            )
+            _without_shares(card, integrated)
+
+    cards = score_all(models, datasets, score_labels, methods, settings)
+    reference = reference_card(own, datasets) if head else {}
+    evidence = Evidence(cards | reference, next(iter(reference), None), head, found_groups, not_new)
+    return comparison_of(evidence, models, X, y, covariates, labels)
+
+
+def score_all(
+    models: Mapping[str, Any],
+    datasets: Mapping[str, Dataset],
+    score_labels: Callable[[str, Scorecard], None],
+    methods: list[str],
+    settings: dict[str, Any],
+) -> dict[str, Scorecard]:
+    """Each model's scores of the words and of the labels, worked out side by side."""
+
+    def score_words(name: str, card: Scorecard) -> None:
+        card.row["fit_seconds"] = getattr(models[name], "fit_time_", np.nan)
         if isinstance(models[name], TopicModel):
             scoring.score_words(card, models[name], datasets[name], methods, **settings)
-        return card
-
-    def score_labels(name: str) -> Scorecard:
-        model, card = models[name], Scorecard()
-        if isinstance(model, TopicModel):
-            if head is not None and model.schema_.has_labels:
-                model, data = _adapted(model, X, covariates, datasets[name])
-                _score_topic_labels(card, model, data, seed if integrated else None)
-        elif head is not None and labels is not None:
-            if isinstance(model, LinearBaseline):
-                scoring.score_prediction(
-                    card, model._predict(datasets[name]), datasets[name].labels
-                )
-            else:
-                scoring.score_forecast(
-                    card, head, labels, head.forecast_of(model, matrix_of(X), labels)
-                )
-            if "label_nll" in card.metrics:
-                card.record("label_nll_recalibrated", card.metrics["label_nll"])
-                if integrated:
-                    scoring.score_without_shares(card)
-        card.row["fit_seconds"] = getattr(model, "fit_time_", np.nan)
-        return card
 
     # In this order, threads compile different programs, and do not wait for the same one.
-    jobs = [partial(score, name) for name in models for score in (score_words, score_labels)]
+    jobs = [(score, name, Scorecard()) for name in models for score in (score_words, score_labels)]
     with one_blas_thread():
-        found = thread_map(call, jobs)
-    cards = dict(zip(models, map(Scorecard.joined, found[::2], found[1::2]), strict=True))
+        thread_map(lambda job: call(*job), jobs)
+    found = [card for _, _, card in jobs]
+    return dict(zip(models, map(Scorecard.joined, found[::2], found[1::2]), strict=True))
+
+
+def comparison_of(
+    evidence: Evidence,
+    models: Mapping[str, Any],
+    X: CountsLike,
+    y: LabelsLike,
+    covariates: CovariatesLike,
+    labels: Matrix | None,
+) -> Comparison:
+    """The tables that follow from these scores."""
+    cards, reference = {name: evidence.cards[name] for name in models}, evidence.reference
     table = pd.DataFrame([card.row for card in cards.values()], pd.Index(list(cards), name="model"))
     known = [name for name in COLUMNS if name in table]
     documents = {name: pd.DataFrame(card.documents) for name, card in cards.items()}
+    forecasts = {name: card.forecast for name, card in cards.items() if card.forecast is not None}
     return Comparison(
         table=table[known + [name for name in table if name not in known]],
-        differences=differences(cards, head, found_groups),
-        intervals=intervals(cards, head, found_groups),
+        differences=evidence.differences(),
+        intervals=evidence.intervals(),
         documents=pd.concat(documents, names=["model", "document"]),
-        predictions={name: c.predictions for name, c in cards.items() if c.predictions is not None},
-        base_rate=_base_rate(own, datasets) if head else pd.Series(dtype=float),
+        predictions={name: each.mean for name, each in forecasts.items() if each.mean is not None},
+        base_rate=pd.Series(
+            evidence.cards[reference].row if reference else {}, name=reference, dtype=float
+        ),
         models=dict(models),
-        head=head,
+        head=evidence.head,
         X=X,
         y=y,
         covariates=covariates,
-        groups=found_groups,
+        groups=evidence.groups,
         encoded_labels=labels,
+        evidence=evidence,
+        rankings={name: each.ranking for name, each in forecasts.items()},
     )
 
 
@@ -238,9 +274,22 @@ def _adapted(
     return model, data._replace(batch=model.schema_.batches.encode(batch))
 
 
-def _score_topic_labels(
-    card: Scorecard, model: TopicModel, data: Dataset, seed: int | None
+def _without_shares(card: Scorecard, integrated: bool) -> None:
+    """A model with no topics has no other calibration, and no shares to integrate out."""
+    if "label_nll" in card.metrics:
+        card.record("label_nll_recalibrated", card.metrics["label_nll"])
+        if integrated:
+            scoring.score_without_shares(card)
+
+
+def score_own_labels(
+    card: Scorecard, model: TopicModel | LinearBaseline, data: Dataset, seed: int, integrated: bool
 ) -> None:
+    """Every score of the labels, for one of pczoo's own models."""
+    if isinstance(model, LinearBaseline):
+        scoring.score_prediction(card, model._predict(data), data.labels)
+        _without_shares(card, integrated)
+        return
     fit = fit_of(model)
     prediction = fit.predict(data)
     scoring.score_prediction(card, prediction, data.labels)
@@ -248,28 +297,27 @@ def _score_topic_labels(
     scoring.score_themes(card, model, data, prediction)
     if fit.program.traits.has_train_mode:
         scoring.score_train_mode(card, fit, data, prediction)
-    if seed is not None and not fault_of(fit):
+    if integrated and not fault_of(fit):
         scoring.score_integrated(card, fit, data, prediction, seed)
 
 
-def _base_rate(
+def reference_card(
     models: Mapping[str, TopicModel | LinearBaseline], datasets: Mapping[str, Dataset]
-) -> pd.Series:
-    """By the first model that kept its training base rate."""
+) -> dict[str, Scorecard]:
+    """The scores of the model that knows no word, from the first model that kept one."""
     for name, model in models.items():
         bases = (
             [model.base_rate_]
             if isinstance(model, LinearBaseline)
             else model.fit_.calibrations.rows[:-1]
         )
-        if bases:
+        if bases and model.schema_.has_labels:
             data, head, card = datasets[name], bases[0].head_for(model.schema_.head), Scorecard()
             scores = bases[0].apply(np.zeros((data.n_docs, head.n_outputs)), data.covariates)
             scoring.score_forecast(card, head, data.labels, head.forecast(scores, data.labels))
-            return pd.Series(
-                card.row, name="Covariates alone" if model.schema_.covariates else "Base rate"
-            )
-    return pd.Series(dtype=float)
+            name = "Covariates alone" if model.schema_.covariates else "Base rate"
+            return {name + "*" * (name in models): card}
+    return {}
 
 
 def _check_vocabularies(models: Mapping[str, Any]) -> None:
@@ -283,14 +331,29 @@ def _check_vocabularies(models: Mapping[str, Any]) -> None:
         )
 
 
-def _warn_of_shared_ids(models: Mapping[str, TopicModel | LinearBaseline], X: CountsLike) -> None:
-    shared = {name for model in models.values() if model.seen_ for name in model.seen_.ids_among(X)}
-    if shared:
-        warnings.warn(
-            f"{len(shared):,} ids or groups are in both the training and the test documents: "
-            f"{examples(sorted(shared))}. The scores will be better than new ones would get.",
-            stacklevel=3,
-        )
+def _not_new(
+    models: Mapping[str, TopicModel | LinearBaseline],
+    X: CountsLike,
+    datasets: Mapping[str, Dataset],
+    groups: GroupsLike,
+) -> str:
+    """Warn if these documents would flatter the models, and say why. Otherwise return ""."""
+    marks, asked = None, set()
+    for name, model in models.items():
+        for seen in filter(None, [model.seen_, *teachers_of(model)]):
+            if id(seen.marks) not in asked:
+                asked.add(id(seen.marks))
+                marks = marks or model.schema_.marks(X, datasets[name], groups)
+                if seen.recognises(marks):
+                    warnings.warn(
+                        f"{NOT_NEW.capitalize()}: copies, near copies, ids or groups are in both "
+                        "the "
+                        "training and the test documents. The scores will be better than new ones "
+                        "would get, so they get no intervals.",
+                        stacklevel=3,
+                    )
+                    return NOT_NEW
+    return ""
 
 
 def _common_head(models: Mapping[str, Any], y: LabelsLike, n_docs: int) -> Head | None:

@@ -73,9 +73,25 @@ def fit_zoo(
     dict
         The fitted models, by name.
     """
-    X = batched(X, batch)
+    shared = PCSLDA(**checked(params))
+    training = Training.of(
+        batched(X, batch), y, covariates, groups, head_of(shared.task, shared.head)
+    )
+    return fit_each(training, models, n_jobs, params)
+
+
+def checked(params: dict[str, Any]) -> dict[str, Any]:
+    """These parameters, if the models of the zoo take them."""
     for parameter in params:
         check_choice("Each parameter", parameter, PCSLDA().get_params())
+    PCSLDA(**params)._check_settings()
+    return params
+
+
+def fit_each(
+    training: Training, models: Sequence[str], n_jobs: int | None, params: dict[str, Any]
+) -> dict[str, Any]:
+    """The named models, fitted to these documents."""
     shared = PCSLDA(**params)
     if not isinstance(
         shared.random_state, int
@@ -87,7 +103,6 @@ def fit_zoo(
     topical = [model for model in unfitted.values() if isinstance(model, TopicModel)]
     for model in topical:
         model._check_settings()
-    training = Training.of(X, y, covariates, groups, head_of(shared.task, shared.head))
     memo = Memo()
     sizes = [model._checked_problem(training, memo).hyper for model in topical]
 
@@ -96,5 +111,5 @@ def fit_zoo(
     most = 1 if alone else MAX_THREADED_CELLS // (RUNS_A_FIT * cells)
     fitted = run_jobs(_fit, [(model, training, memo) for model in unfitted.values()], n_jobs, most)
     if any(UNVALIDATED in model.record_.notes for model in fitted if isinstance(model, TopicModel)):
-        warnings.warn(UNVALIDATED, stacklevel=2)
+        warnings.warn(UNVALIDATED, stacklevel=3)
     return dict(zip(unfitted, fitted, strict=True))

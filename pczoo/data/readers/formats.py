@@ -72,9 +72,13 @@ def from_frame(frame: pd.DataFrame) -> Grid:
     elif pd.api.types.is_string_dtype(frame.index):
         frame = frame.reset_index(names="", allow_duplicates=True)
     cells = np.vstack([list(map(str, frame.columns)), frame.to_numpy(object)], dtype=object)
-    return Grid(
-        Cells.of(np.frompyfunc(as_text, 1, 1)(cells)), np.arange(len(cells)), laid_out=False
-    )
+    orders = {
+        str(name): [str(as_text(level)) for level in kind.categories]
+        for name, kind in frame.dtypes.items()
+        if isinstance(kind, pd.CategoricalDtype) and kind.ordered
+    }
+    texts = Cells.of(np.frompyfunc(as_text, 1, 1)(cells))
+    return Grid(texts, np.arange(len(cells)), laid_out=False, orders=orders)
 
 
 def read_parquet(path: Path) -> Grid:
@@ -83,7 +87,7 @@ def read_parquet(path: Path) -> Grid:
 
     metadata = read_metadata(path)
     check_cells(path, metadata.num_rows * metadata.num_columns)
-    return from_frame(pd.read_parquet(path, dtype_backend="pyarrow"))
+    return from_frame(pd.read_parquet(path, to_pandas_kwargs={"integer_object_nulls": True}))
 
 
 def read_json(path: Path, encoding: str) -> Grid:

@@ -1,7 +1,8 @@
 """A file's cells, and which row of them is the header."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -30,6 +31,8 @@ class Grid(NamedTuple):
         Each row's number in the file.
     laid_out
         Whether people lay the format out by hand, with gaps, totals and repeated headers.
+    orders
+        For each column that is an ordered category, its levels.
     """
 
     cells: Cells
@@ -37,6 +40,7 @@ class Grid(NamedTuple):
     laid_out: bool
     delimiter: str = ""
     notes: tuple[str, ...] = ()
+    orders: Mapping[str, list[str]] = MappingProxyType({})
 
 
 class Header(NamedTuple):

@@ -8,11 +8,11 @@ import pandas as pd
 
 from pczoo.arguments import examples
 from pczoo.arrays import Objects
+from pczoo.data.covariates import spelled
 from pczoo.data.readers.grid import name_key
 from pczoo.data.readers.table import Names, Table, listed
+from pczoo.data.values import BLANKS, DASHES
 
-DASHES = {"-", "–", "—"}
-BLANKS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", ".", *DASHES}
 TRUTHS = [("0", "1"), ("no", "yes"), ("false", "true"), ("n", "y")]
 TRUTH = {word: value for pair in TRUTHS for value, word in enumerate(pair)}
 CODE = r"0\d.*|\d{16,}"
@@ -50,12 +50,29 @@ class Beside(NamedTuple):
         labels = {name: _values(table, name, self, in_matrix) for name in self.labels}
         covariates = {name: _values(table, name, plain, False) for name in self.covariates}
         return {
-            "labels": pd.DataFrame(labels, dtype=object) if labels else None,
+            "labels": _in_order(table, pd.DataFrame(labels, dtype=object)) if labels else None,
             "metadata": table.frame(self.keep),
             "covariates": pd.DataFrame(covariates, dtype=object).infer_objects()
             if covariates
             else None,
         }
+
+
+def _in_order(table: Table, labels: pd.DataFrame) -> pd.DataFrame:
+    """The labels, as ordered categories where the file has them so."""
+    for name in labels:
+        if order := table.orders.get(table.header[table.position(name)]):
+            labels[name] = with_levels(labels[name], order)
+    return labels
+
+
+def with_levels(column: pd.Series, levels: list[str]) -> pd.Series:
+    """The column as an ordered category. The levels are matched however they are spelled."""
+    places = pd.Index(spelled(pd.Series(levels))).unique().get_indexer(pd.Index(spelled(column)))
+    if len(unknown := column[(places < 0) & column.notna()].unique()):
+        raise ValueError(f"{column.name!r} holds {examples(unknown)}, which the levels lack.")
+    ordered = column[places >= 0].iloc[np.argsort(places[places >= 0], kind="stable")].unique()
+    return column.astype(pd.CategoricalDtype(list(ordered), ordered=True))
 
 
 def _merge_spellings(cells: pd.Series, keys: pd.Series) -> pd.Series:

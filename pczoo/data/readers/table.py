@@ -124,7 +124,9 @@ def read_table(source: Source, wanted: Collection[str], encoding: str = UTF8) ->
     if _ends_in_total(cells):
         cells, rows = cells.rows(np.s_[:-1]), rows[:-1]
         notes.append(f"Skipped the last row of {name}, which is a total.")
-    return Table(name, header.tolist(), cells, rows, grid.delimiter, notes)
+    table = Table(name, header.tolist(), cells, rows, grid.delimiter, notes)
+    table.orders = dict(grid.orders)
+    return table
 
 
 class Table:
@@ -137,6 +139,8 @@ class Table:
         The rows' numbers in the file, for messages.
     notes
         What was skipped or chosen.
+    orders
+        As in `Grid`.
     """
 
     def __init__(
@@ -150,6 +154,7 @@ class Table:
     ) -> None:
         self.name, self.header, self.cells, self.rows = name, header, cells, rows
         self.delimiter, self.notes = delimiter, notes
+        self.orders: dict[str, list[str]] = {}
         self._positions = defaultdict(list)
         for position, column in enumerate(header):
             self._positions[name_key(column)].append(position)
