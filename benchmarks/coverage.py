@@ -220,7 +220,7 @@ def summary(found: Found) -> pd.DataFrame:
 
 
 def few_people(rng: np.random.Generator, n_runs: int) -> Found:
-    """`cross_compare` on 24 people with 20 samples each, against its folds' models on new people."""
+    """`cross_compare` on 24 people with 20 samples each, against new people."""
 
     def people(n_people: int, n_each: int) -> tuple[Indices, Indices, Indices]:
         who = np.repeat(np.arange(n_people), n_each)

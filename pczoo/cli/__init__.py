@@ -10,12 +10,15 @@ from importlib import import_module
 from typing import Any
 
 from pczoo.cli.arguments import build_parser
-from pczoo.cli.cache import keep_compilations
+from pczoo.cli.cache import TORN, keep_compilations, mend_cache
 from pczoo.cli.messages import say
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    say(f"pczoo: warning: {message}")
+    if str(message).startswith(TORN):
+        mend_cache()
+    else:
+        say(f"pczoo: warning: {message}")
 
 
 def own_the_process() -> None:

@@ -19,7 +19,7 @@ MODEL_NAMES = "LDA, sLDA, Power-sLDA, MedLDA, BP-sLDA, PC-linear, PC-sLDA"
 
 
 def _add_data(parser: ArgumentParser, nargs: str | None = None) -> None:
-    kinds = "a table (CSV, TSV, JSON, Parquet, xlsx) or a folder"
+    kinds = "a table (CSV, TSV, JSON, Parquet, xlsx), a folder, or an .h5ad, .h5, .biom or .qza"
     parser.add_argument("data", type=Path, nargs=nargs, help=kinds)
     add = parser.add_argument_group(
         "data", "A table holds wide counts, unless these say otherwise."
@@ -36,6 +36,7 @@ def _add_data(parser: ArgumentParser, nargs: str | None = None) -> None:
         metavar="FILE",
         help="labels and covariates by id, in another table",
     )
+    add("--layer", metavar="NAME", help="the layer of an .h5ad that has the counts")
     add("--encoding", default="utf-8-sig", help="of text files (default: UTF-8)")
     add(
         "--decimal",
@@ -59,7 +60,7 @@ def _add_training(parser: ArgumentParser) -> None:
     add("--covariates", metavar="COLUMN", help="for the head to take beside the topics", **SEVERAL)
     add("--labels-as-typed", action="store_true", help="do not merge spellings or read NA as blank")
     add("--group", metavar="COLUMN", help="documents that share this are never split up")
-    add("--descriptions", type=Path, metavar="FILE", help="what the events' codes mean")
+    add("--descriptions", type=Path, metavar="FILE", help="what the codes or taxa mean")
     add("--ignore", metavar="COLUMN", help="numbers that are not counts", **SEVERAL)
     add("--also-count", metavar="COLUMN", help="counts that do not look it", **SEVERAL)
     add(
@@ -70,7 +71,7 @@ def _add_training(parser: ArgumentParser) -> None:
         help="count runs of up to N words (default: 1)",
     )
     add("--token-pattern", metavar="REGEX", help="what a word is, such as '\\S+' for ready tokens")
-    add("--stop-words", type=Path, metavar="FILE", help="words to leave out, one a line")
+    add("--stop-words", type=Path, metavar="FILE", help="words to leave out, or a language like es")
     add("--keep-stop-words", action="store_true", help="count English function words too")
     add("--min-docs", type=int, metavar="N", help="drop rarer words (default: 2 for text, else 1)")
     add("--min-tokens", type=float, default=0, metavar="N", help="drop shorter documents")

@@ -18,7 +18,7 @@ ANYWHERE = (
 )
 WITH_EQUALS = (
     "task|encoding|decimal|id|count|ignore|also_count|outcomes|covariates|labels_as_typed"
-    "|new_documents|documents|keep|batch|groups"
+    "|new_documents|documents|keep|batch|groups|layer|descriptions|stop_words"
 )
 MENTION = re.compile(
     rf"""(?<!\w)'[^']*'(?!\w)|(?<![\w/-])(?:(?P<name>{ANYWHERE})\b=?|(?P<set>{WITH_EQUALS})=(?:True|'(?P<value>[^']*)')?)"""
@@ -32,7 +32,7 @@ def _as_option(mention: re.Match[str]) -> str:
         return mention[0]
     option, value = OPTIONS.get(name, f"--{name.replace('_', '-')}"), mention["value"]
     if value is not None:
-        return f"{option} {value if value[:1].isalnum() else repr(value)}"
+        return f"{option} {value if value[:1].isalnum() and ' ' not in value else repr(value)}"
     return f"{option} " if mention["name"] and mention[0].endswith("=") else option
 
 

@@ -10,6 +10,8 @@ from pczoo.arrays import Vector
 from pczoo.cli.training import is_split_folder
 from pczoo.data.corpus import Corpus
 from pczoo.data.readers import read_counts, read_events, read_folder, read_texts
+from pczoo.data.readers.features import REST
+from pczoo.data.readers.matrices import is_matrix
 from pczoo.data.tokens import TextRules
 from pczoo.data.validation import lengths
 from pczoo.estimator.model import TopicModel
@@ -26,6 +28,7 @@ def _read_texts(options: Namespace, saved: dict[str, Any], how: dict[str, Any]) 
             f"This model's words came from the tokenizer {rules['tokenizer']}, and a model file "
             "holds no code. Predict from Python, with read_texts and that tokenizer."
         )
+    rules.pop("normalise_first", None)  # `counted_alike` sees to that
     return read_texts(options.data, options.text or saved["text"], **rules, **how)
 
 
@@ -59,7 +62,7 @@ def new_corpus(
     how: dict[str, Any] = {
         "id": options.id or saved.get("id"),
         "encoding": options.encoding,
-        "decimal": options.decimal,
+        "decimal": options.decimal or saved.get("decimal"),
     }
     batch = options.batch or model.schema_.batches.column
     keep = list(dict.fromkeys(filter(None, [group, batch])))
@@ -69,7 +72,7 @@ def new_corpus(
         corpus = read_folder(options.data, labels=labels, encoding=options.encoding)
         corpus = corpus if labels else replace(corpus, labels=None)
     elif kind == "texts":
-        corpus = _read_texts(options, saved, how)
+        corpus = model.schema_.columns.counted_alike(_read_texts(options, saved, how))
     elif kind == "events":
         count = saved.get("count") if options.count is None else options.count
         corpus = read_events(
@@ -81,7 +84,12 @@ def new_corpus(
             "documents": options.documents_in or saved.get("documents", "auto"),
         }
         # A table of taxa lists only those that were found. A table of columns must have them all.
-        words = None if how["documents"] == "columns" else model.vocabulary_
+        is_open = how["documents"] == "columns" or any(w.endswith(REST) for w in model.vocabulary_)
+        words = None if is_open else model.vocabulary_
+        if is_matrix(options.data):
+            how["layer"] = options.layer or saved.get("layer")
+        elif how["documents"] == "columns":
+            how["also_count"] = model.vocabulary_
         corpus = read_counts(options.data, words=words, **how)
         if words is not None and any(note.startswith("Not counted") for note in corpus.notes):
             others = _other_columns(options, model, how)

@@ -12,6 +12,7 @@ from pczoo.cli.messages import say
 from pczoo.data.corpus import Corpus
 from pczoo.data.readers import read_counts, read_events, read_folder, read_texts
 from pczoo.data.readers.labels import with_levels
+from pczoo.data.readers.matrices import is_matrix
 from pczoo.estimator.zoo import PCSLDA, ZOO
 from pczoo.models.heads import TASKS, Head
 from pczoo.workflows.whole_zoo import THEMES
@@ -20,8 +21,8 @@ BASELINES = {"counts": "Linear (counts)", "tfidf": "Linear (TF-IDF)"}
 NAMES = {name: name for name in ZOO} | {"themes": THEMES} | BASELINES
 OPTIONS_OF = {
     "texts": ("text", "stop_words", "token_pattern"),
-    "events": ("code", "count", "descriptions"),
-    "counts": ("documents_in", "also_count"),
+    "events": ("code", "count"),
+    "counts": ("documents_in", "also_count", "layer"),
 }
 """The options that only one kind of table takes, and which therefore name it."""
 
@@ -65,9 +66,8 @@ def _kind(options: Namespace) -> str:
     if len(used) > 1:
         first, second = (f"--{name.replace('_', '-')}" for name in list(used.values())[:2])
         raise ValueError(f"{first} and {second} are for different kinds of table. Leave one out.")
-    kind = next(
-        iter(used), "texts" if options.ngrams != 1 else "events" if options.outcomes else "counts"
-    )
+    is_long = (options.outcomes or options.descriptions) and not is_matrix(options.data)
+    kind = next(iter(used), "texts" if options.ngrams != 1 else "events" if is_long else "counts")
     if kind == "texts" and (not options.text or options.outcomes):
         raise ValueError("A table of texts needs --text, and has its own labels: no --outcomes.")
     return kind
@@ -78,6 +78,12 @@ def _stop_words(options: Namespace) -> str | list[str] | None:
         return None if options.keep_stop_words else "english"
     if options.keep_stop_words:
         raise ValueError("Pass --stop-words or --keep-stop-words, not both.")
+    if (
+        not options.stop_words.exists()
+        and options.stop_words.name == str(options.stop_words)
+        and not options.stop_words.suffix
+    ):
+        return str(options.stop_words)  # a language
     try:
         return re.split(r"[\s,]+", options.stop_words.read_text(options.encoding).strip())
     except UnicodeError:
@@ -86,7 +92,7 @@ def _stop_words(options: Namespace) -> str | list[str] | None:
 
 def is_split_folder(options: Namespace) -> bool:
     """Whether the data are a folder in the format of pc_toolbox, which has its own splits."""
-    return bool(options.data.is_dir())
+    return bool(options.data.is_dir()) and not is_matrix(options.data)
 
 
 def training_corpus(options: Namespace) -> Corpus:
@@ -126,6 +132,8 @@ def training_corpus(options: Namespace) -> Corpus:
             "ignore": options.ignore,
             "also_count": options.also_count,
             "outcomes": options.outcomes,
+            "descriptions": options.descriptions,
+            "layer": options.layer,
         }
         corpus = read_counts(options.data, documents=options.documents_in or "auto", **how)
     corpus = replace(

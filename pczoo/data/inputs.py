@@ -153,7 +153,10 @@ class Columns:
     def counts(self, X: CountsLike, owner: str) -> csr_array:
         """`X` as counts over these columns, for the model named `owner`."""
         if isinstance(X, Corpus):
-            X = self._counted_alike(X)
+            X = self.counted_alike(X)
+            is_text = X.texts is not None and "tokenizer" in self.reader_settings
+            if is_text and self.names is not None and not np.array_equal(X.vocabulary, self.names):
+                X = X.with_vocabulary(self.names)
             self._warn_of_unknown_words(X)
         counts, names = as_counts(matrix_of(X)), word_names(X)
         if names is not None and self.names is not None and not self.from_frame:
@@ -189,7 +192,7 @@ class Columns:
                 stacklevel=2,
             )
 
-    def _counted_alike(self, corpus: Corpus) -> Corpus:
+    def counted_alike(self, corpus: Corpus) -> Corpus:
         """Text that was read by other rules is counted again, by those of training."""
         if corpus.texts is None or self.names is None or "tokenizer" not in self.reader_settings:
             return corpus
@@ -197,10 +200,8 @@ class Columns:
         if isinstance(ours.tokenizer, str) and theirs.tokenizer is not None:
             ours = replace(ours, tokenizer=theirs.tokenizer)  # a file has only the function's name
         if ours != theirs:
-            counts, vocabulary, _ = ours.count(corpus.texts)
-            corpus = replace(
-                corpus, counts=counts, vocabulary=vocabulary, unknown=corpus.unknown[:0]
-            )
-        if np.array_equal(corpus.vocabulary, self.names):
-            return corpus
-        return corpus.with_vocabulary(self.names)
+            counts, words, _ = ours.count(corpus.texts)
+            rules = {name: getattr(ours, name) for name in vars(ours)}
+            corpus = replace(corpus, counts=counts, vocabulary=words, unknown=corpus.unknown[:0])
+            corpus = replace(corpus, settings={**corpus.settings, **rules})
+        return corpus

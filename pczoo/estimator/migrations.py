@@ -98,6 +98,8 @@ def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
     if len(marks := content["head"]["coding"].get("marks", ())):  # its horizon was their middle
         middle = np.interp((len(marks) - 1) / 2, range(len(marks)), marks)
         content["head"]["coding"]["horizon"] = float(middle)
+    if content["reader_settings"].get("kind") == "texts":
+        content["reader_settings"] |= {"drop_markup": False, "normalise_first": True}
     absent = {"recalibration": None, "batches": {}, "unknown_share": None}
     return content | absent | {"version": 3, "calibrations": table}
 

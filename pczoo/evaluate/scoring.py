@@ -182,7 +182,7 @@ def score_integrated(
 
 
 def pooled(cards: list[Scorecard], order: Indices, head: Head | None, labels: Matrix) -> Scorecard:
-    """One card for the documents of several folds. `order` puts them, joined, in that of `labels`."""
+    """One card for several folds. `order` puts their joined documents in the order of `labels`."""
 
     def joined(*parts: Any) -> Any:
         return np.concatenate(parts)[order]

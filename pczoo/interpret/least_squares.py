@@ -65,7 +65,8 @@ class LeastSquares(NamedTuple):
         # Satterthwaite's degrees of freedom: a term that rests on few groups has few. So has one
         # whose variance comes from a few, as that of a rare topic does.
         n_groups = effective_number(by_group @ levers**2)
-        freedom = np.maximum(np.minimum(n_groups[:, None] - 1, 3 * carriers), 1)
+        if_alike = effective_number((by_group @ abs(levers)) ** 2)  # if each group moved as one
+        freedom = np.maximum(np.minimum(np.sqrt(n_groups * if_alike)[:, None] - 1, 3 * carriers), 1)
         rests_on_one = (
             abs(self.lone @ directions) > 1e-4 * np.linalg.norm(directions, axis=0)
         ).any(axis=0)

@@ -14,6 +14,7 @@ from pczoo.estimator.model import TopicModel
 from pczoo.interpret.words import relevance, top
 
 Vocabulary: TypeAlias = Iterable[str] | Mapping[str, int] | None
+LONGEST_CODE = 12
 
 
 def shown_words(model: TopicModel, vocabulary: Vocabulary = None, X: object = None) -> Objects:
@@ -25,7 +26,14 @@ def shown_words(model: TopicModel, vocabulary: Vocabulary = None, X: object = No
     if len(words) != n_words:
         raise ValueError(f"vocabulary has {len(words)} words, but the model {n_words}.")
     known = model.descriptions_
-    return np.array([f"{w} ({known[w]})" if w in known else str(w) for w in words], dtype=object)
+
+    def shown(word: str) -> str:
+        if word not in known:
+            return str(word)
+        is_long = len(word) > LONGEST_CODE  # as a DNA sequence is, which would hide what it means
+        return f"{known[word]} (…{word[-6:]})" if is_long else f"{word} ({known[word]})"
+
+    return np.array(list(map(shown, words)), dtype=object)
 
 
 def joined(model: TopicModel, words: Objects) -> str:

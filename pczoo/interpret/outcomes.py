@@ -52,7 +52,11 @@ def _interval(
     # Where few groups have the rarer outcome, that variance says little, so each group is a trial.
     mean, rarer = min(mean, 1.0), outcome if mean < 0.5 else np.maximum(1 - outcome, 0)
     n_witnesses = effective_number(total_by_group(weights * rarer, groups))
-    most = n_groups if n_witnesses < 2 * FEWEST_GROUPS else float(effective_number(weights))
+    most = (
+        n_groups
+        if n_witnesses < min(2 * FEWEST_GROUPS, n_groups / 2)
+        else float(effective_number(weights))
+    )
     trials = min(
         most / inflation, mean * (1 - mean) / variance if 0 < mean < 1 and variance else np.inf
     )

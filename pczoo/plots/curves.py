@@ -9,9 +9,11 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
 from pczoo.arguments import check_choice
-from pczoo.arrays import Matrix
+from pczoo.arrays import Indices, Matrix
 from pczoo.estimator.model import TopicModel
 from pczoo.evaluate.results import Results
+from pczoo.models import Survival
+from pczoo.models.heads.follow_up import kaplan_meier
 from pczoo.plots.style import axes, colours, plain
 
 GRID = np.linspace(0, 1, 201)
@@ -39,7 +41,7 @@ def roc(result: Results, ax: Axes | None = None) -> Axes:
     -------
     Axes
     """
-    ax = axes(ax, (5, 4.4))
+    ax = axes(ax, (6.2, 4))
     for style, labels, predicted in _predictions(result):
         curves = [
             np.interp(GRID, *roc_curve(truth[~np.isnan(truth)], chance[~np.isnan(truth)])[:2])
@@ -50,12 +52,22 @@ def roc(result: Results, ax: Axes | None = None) -> Axes:
             ax.plot(np.append(0, GRID), np.append(0, np.mean(curves, axis=0)), **style)
     ax.plot([0, 1], [0, 1], color="0.7", linestyle="--", label="chance")
     ax.set(xlabel="false positive rate", ylabel="true positive rate")
-    ax.legend(frameon=False, fontsize=8, loc="lower right")
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
+def _merged(sizes: Indices) -> Indices:
+    """A new number for each bin, so that a sparse one joins its neighbours and none is dropped."""
+    numbers, number, held = np.zeros(len(sizes), np.intp), 0, 0
+    for place in reversed(range(len(sizes))):  # the confident predictions are at the top
+        numbers[place], held = number, held + sizes[place]
+        if held >= MIN_BIN and sizes[:place].sum() >= MIN_BIN:
+            number, held = number + 1, 0
+    return numbers
+
+
 def calibration(result: Results, ax: Axes | None = None, label: str | None = None) -> Axes:
-    """The mean label against the mean prediction, in ten bins.
+    """The mean label against the mean prediction, in ten bins, of which sparse ones are merged.
 
     Parameters
     ----------
@@ -71,21 +83,62 @@ def calibration(result: Results, ax: Axes | None = None, label: str | None = Non
     names = [] if result.head is None else result.head.outcome_names
     if label is not None:
         check_choice("label", label, names)
-    ax = axes(ax, (5, 4.4))
+    ax = axes(ax, (6.2, 4))
     for style, labels, predicted in _predictions(result):
         shown = ~np.isnan(labels) & [label in (None, name) for name in names]
         if not shown.any():
             continue
         truth, guess = labels[shown], predicted[shown]
         bins = np.digitize(guess, np.histogram_bin_edges(guess, N_BINS)[1:-1])
-        sizes = np.bincount(bins)
-        shown = sizes >= min(MIN_BIN, sizes.max())
-        means = [np.bincount(bins, values)[shown] / sizes[shown] for values in (guess, truth)]
+        bins = _merged(np.bincount(bins))[bins]
+        means = [np.bincount(bins, values) / np.bincount(bins) for values in (guess, truth)]
         ax.plot(*means, "o-", markersize=3, **style)
     ends = ax.get_xlim()
     ax.plot(ends, ends, color="0.7", linestyle="--", label="calibrated")
-    ax.set(xlabel="mean prediction", ylabel="mean label")
-    ax.legend(frameon=False, fontsize=8, loc="upper left")
+    ax.set(xlabel="mean prediction", ylabel="mean observed outcome")
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
+
+
+def risk_groups(result: Results, model: str | None = None, ax: Axes | None = None) -> Axes:
+    """Kaplan–Meier curves of the test documents, in thirds by one model's predicted risk.
+
+    Parameters
+    ----------
+    result : Comparison
+        Of survival models.
+    model : str, optional
+        By default the one with the best concordance.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    if not isinstance(result.head, Survival) or result.encoded_labels is None:
+        raise ValueError("This plot needs a comparison with survival labels.")
+    model = result.best("concordance") if model is None else model
+    check_choice("model", model, result.rankings)
+    known = ~np.isnan(result.encoded_labels[:, 0])
+    (time, event), risk = (
+        result.head.decode(result.encoded_labels[known]).T,
+        result.rankings[model][known, 0],
+    )
+    thirds, ax = np.argsort(np.argsort(risk, kind="stable")) * 3 // len(risk), axes(ax, (6.2, 4))
+    for third, name, colour in zip(
+        np.unique(thirds), ("lowest", "middle", "highest"), "073", strict=False
+    ):
+        rows = thirds == third
+        times, survival, _ = kaplan_meier(time[rows], event[rows] == 1, np.ones(rows.sum()))
+        label = f"{name} risk ({rows.sum():,})"
+        ax.step(
+            np.append(0, times), np.append(1, survival), f"C{colour}", where="post", label=label
+        )
+    ax.axvline(result.head.horizon, color="0.6", linestyle="--", label="horizon")
+    ax.set(
+        xlabel=plain(result.head.coding.names[0]), ylabel="part without the event", ylim=(0, 1.02)
+    )
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
@@ -112,5 +165,5 @@ def training(model: TopicModel, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="epoch", ylabel=f"{'held-out' if held_out else 'training'} objective")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=6))
     ax.ticklabel_format(axis="y", useOffset=False)
-    ax.legend(frameon=False, fontsize=8)
+    ax.legend(frameon=False)
     return ax

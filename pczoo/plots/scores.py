@@ -13,18 +13,26 @@ from matplotlib.figure import Figure
 from pczoo.evaluate.results import Results
 from pczoo.plots.style import LABEL_AXIS, WORD_AXIS, axes, colours, plain
 
-MARKERS = "osD^vP"
+MARKERS = "osD^vPX"
 LOSSES = {
     "label_nll_train_mode": ("train mode: has seen the label", "C3"),
     "label_nll": ("predict mode, at the MAP", "C0"),
+    "label_nll_recalibrated": ("predict mode, recalibrated", "C2"),
     "label_nll_integrated": ("predict mode, integrated", "lightskyblue"),
 }
+
+
+def _edge(values: pd.Series, least_spread: float) -> float:
+    """Where to cut off an axis, so that one outlying model does not flatten the others."""
+    spread = np.fmax(values.quantile(0.75, interpolation="lower") - values.min(), least_spread)
+    return float(values.min() + 3 * spread) if values.count() > 3 else np.inf
 
 
 def landscape(result: Results, ax: Axes | None = None) -> Axes:
     """The fitness landscape: each model's train mode joined to its predict mode.
 
-    Lower left is better. Only the filled markers and the bars are what a new document would get.
+    Of the filled markers, lower left is better: they are what a new document would get. A model far
+    from the others is drawn at the edge, with its true losses beside it.
     Each model has a marker of its own, smaller than the last, so that none hides another.
     Baselines have no word loss, and are horizontal lines.
 
@@ -39,7 +47,27 @@ def landscape(result: Results, ax: Axes | None = None) -> Axes:
     """
     if not {"word_nll", "label_nll_train_mode"} <= set(result.table):
         raise ValueError("The landscape needs a comparison of both words and labels.")
-    ax, table = axes(ax, (7.6, 4.4)), result.table
+    ax, losses_shown = (
+        axes(ax, (7.6, 4.4)),
+        result.table.filter(regex="^label_nll(_integrated|_train_mode)?$"),
+    )
+    words_shown = result.table[["word_nll"]].clip(upper=_edge(result.table["word_nll"], 0.05))
+    chance = result.base_rate.get("label_nll", np.nan)
+    ceiling = max(
+        _edge(result.table["label_nll"], abs(chance - losses_shown.min(axis=None)) / 3), chance
+    )
+    table = words_shown.join(losses_shown.clip(upper=ceiling))
+    for name in table.index[
+        table.ne(result.table[table.columns])[["word_nll", "label_nll"]].any(axis=1)
+    ]:
+        true, place = (each.loc[name, ["word_nll", "label_nll"]] for each in (result.table, table))
+        if place.notna().all():
+            text = "off the scale: {:.2f}, {:.2f}".format(*true)
+            side = "right" if place["word_nll"] > table["word_nll"].mean() else "left"
+            ax.annotate(
+                text, tuple(place), xytext=(0, 10), textcoords="offset points", ha=side, fontsize=9
+            )
+    ax.margins(0.08)
     sizes = iter(np.linspace(16, 8, table["word_nll"].count()))
     for (name, colour), marker in zip(colours(table.index).items(), cycle(MARKERS)):
         row = table.loc[name]
@@ -68,19 +96,21 @@ def landscape(result: Results, ax: Axes | None = None) -> Axes:
             zorder=1,
         )
     if len(result.base_rate):
-        name = "chance" if result.base_rate.name == "Base rate" else "covariates alone"
+        name = str(result.base_rate.name).lower()
         ax.axhline(result.base_rate["label_nll"], color="0.6", linestyle="--", label=name, zorder=0)
     ax.plot([], [], "o", color="0.3", label="predict mode, at the MAP")
     if "label_nll_integrated" in table:
         ax.plot([], [], "_", color="0.3", markersize=14, mew=2, label="predict mode, integrated")
-    ax.plot([], [], "o", color="0.3", markerfacecolor="none", label="train mode")
+    ax.plot(
+        [], [], "o", color="0.3", markerfacecolor="none", label="train mode: has seen the label"
+    )
     ax.set(xlabel=WORD_AXIS, ylabel=LABEL_AXIS)
     ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
 def losses(result: Results, ax: Axes | None = None) -> Axes:
-    """Each topic model's label loss in train mode, at the predict-mode MAP, and integrated.
+    """Each topic model's label loss in train mode, at the MAP, recalibrated and integrated.
 
     Parameters
     ----------
@@ -91,22 +121,26 @@ def losses(result: Results, ax: Axes | None = None) -> Axes:
     -------
     Axes
     """
-    if not set(LOSSES) <= set(result.table):
-        raise ValueError(
-            "This plot needs a comparison of topic models, with labels and integrated=True."
-        )
-    ax, table = axes(ax, (7.6, 4)), result.table[list(LOSSES)].dropna()
-    places = np.arange(len(table))
-    for offset, (column, (name, colour)) in zip((-0.27, 0, 0.27), LOSSES.items(), strict=True):
-        bars = ax.bar(places + offset, table[column], 0.27, label=name, color=colour)
-        ax.bar_label(bars, fmt="{:.2f}", fontsize=8)
+    if "label_nll_train_mode" not in result.table:
+        raise ValueError("This plot needs a comparison of topic models, with labels.")
+    table = result.table.filter(LOSSES).dropna(subset="label_nll_train_mode")
+    ax, places, width = (
+        axes(ax, (max(7.6, 1.4 * len(table)), 4)),
+        np.arange(len(table)),
+        0.9 / table.shape[1],
+    )
+    digits = 3 if table.max(axis=None) < 0.3 else 2
+    for place, column in enumerate(table):
+        (name, colour), offset = LOSSES[column], (place + 0.5) * width - 0.45
+        bars = ax.bar(places + offset, table[column], width, label=name, color=colour)
+        ax.bar_label(bars, fmt=f"{{:.{digits}f}}", fontsize=9, rotation=90 * (digits > 2))
     if len(result.base_rate):
-        ax.axhline(
-            result.base_rate["label_nll"], color="0.4", linestyle="--", label="chance", zorder=0
-        )
+        name = str(result.base_rate.name).lower()
+        ax.axhline(result.base_rate["label_nll"], color="0.4", linestyle="--", label=name, zorder=0)
+    ax.margins(y=0.14)
     ax.set_xticks(places, list(map(plain, table.index)))
     ax.set(ylabel=LABEL_AXIS)
-    ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     return ax
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pczoo.arguments import check_number
-from pczoo.arrays import Matrix
+from pczoo.arrays import Matrix, Vector
 from pczoo.data.corpus import Corpus
 from pczoo.data.covariates import CovariatesLike
 from pczoo.data.files import write_text
@@ -18,12 +18,13 @@ from pczoo.data.validation import lengths
 from pczoo.estimator.model import TopicModel
 from pczoo.interpret import words
 from pczoo.interpret.naming import Vocabulary, joined, shown_words
-from pczoo.interpret.outcomes import topic_outcomes
+from pczoo.interpret.outcomes import head_for, topic_outcomes
 from pczoo.interpret.topics import flags, overlaps
+from pczoo.models import Bernoulli, Head
 from pczoo.report.page import render
 
 N_BARS, SLIDER_STEPS, TOPICS_A_WORD = 20, 10, 3
-EXCERPT = 400
+LONGEST_TEXT = 50_000
 DIGITS = 4
 
 
@@ -48,11 +49,11 @@ class Browser:
         return f"Topic browser of {len(self.html) / 1e6:.1f} MB"
 
 
-def _plain(values: Any) -> Any:
+def _plain(values: Any, digits: int = DIGITS) -> Any:
     """Numbers as short JSON, with null for NaN."""
     if np.ndim(values):
-        return [_plain(value) for value in values]
-    return float(f"{values:.{DIGITS}g}") if np.isfinite(values) else None
+        return [_plain(value, digits) for value in values]
+    return float(f"{values:.{digits}g}") if np.isfinite(values) else None
 
 
 def _places(topic_word: Matrix) -> Matrix:
@@ -85,7 +86,7 @@ def _documents(
         else:
             text = texts[row] if isinstance(texts[row], str) else " ".join(texts[row])
         name = str(X.ids[row]) if isinstance(X, Corpus) else str(row)
-        excerpt = text if len(text) <= EXCERPT else f"{text[:EXCERPT]}…"
+        excerpt = text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]}…"
         return {"id": name, "share": _plain(doc_topic[row, topic]), "text": excerpt}
 
     best = rows[words.top(doc_topic[rows].T, n)]
@@ -98,10 +99,38 @@ def _outcomes(model: TopicModel, observed: pd.DataFrame | None) -> list[dict[str
         effects = zip(model.head_.outcome_names, model.record_.averages.effects, strict=False)
         return [{"label": name, "overall": 0, "mean": _plain(values)} for name, values in effects]
     return [
-        {"label": name, "overall": _plain(rows["overall"].iloc[0])}
-        | {column: _plain(rows[column]) for column in ("mean", "lower", "upper")}
+        {
+            "label": name,
+            "overall": _plain(rows["overall"].iloc[0], 12),
+            "reason": list(rows["reason"]),
+        }
+        | {column: _plain(rows[column], 12) for column in ("mean", "lower", "upper")}
         for name, rows in observed.groupby("label", sort=False)
     ]
+
+
+def _planted_for(model: TopicModel) -> list[str]:
+    """For each planted topic, the class or label that it now bears on most. A theme has ""."""
+    head, record = model.head_, model.record_
+    if not record.averages.effects.size:
+        return ["for an earlier model's label" * bool(planted) for planted in record.planted]
+
+    def purpose(effects: Vector) -> str:
+        column = int(np.argmax(abs(effects) if head.two_sided else effects))
+        name, raises = head.outcome_names[column], bool(effects[column] > 0)
+        if isinstance(head, Bernoulli) and head.n_outputs == 1:
+            return f"for {name} = {head.coding.classes[int(raises)]}"
+        if head.in_probabilities:
+            return f"{'for' if raises else 'against'} {name}"
+        return f"for {'high' if raises else 'low'} {name}"
+
+    pairs = zip(record.planted, record.averages.effects.T, strict=True)
+    return [purpose(effects) if planted else "" for planted, effects in pairs]
+
+
+def _units(head: Head) -> str:
+    is_binary = isinstance(head, Bernoulli) and head.n_outputs > 0
+    return f"probability of {str(head.coding.classes[1])!r}" if is_binary else head.units
 
 
 def browser_data(
@@ -111,8 +140,9 @@ def browser_data(
     vocabulary: Vocabulary = None,
     covariates: CovariatesLike = None,
     n_documents: int = 0,
+    head: Head | None = None,
 ) -> dict[str, Any]:
-    """All that the page shows, given any table of `topic_outcomes`."""
+    """All that the page shows, given any table of `topic_outcomes` and the head of those."""
     names, topic_word, record = shown_words(model, vocabulary, X), model.components_, model.record_
     counts = None if X is None else model.schema_.words_only(X).counts
     joint = model.topic_prevalence_[:, None] * topic_word
@@ -124,7 +154,7 @@ def browser_data(
         documents = _documents(model, X, covariates, names, n_documents)
     columns = {
         "name": model.topic_names_,
-        "planted": record.planted.tolist(),
+        "planted": _planted_for(model),
         "prevalence": _plain(model.topic_prevalence_),
         "carried": _plain(record.averages.carried),
         "flags": flags(model, names, counts),
@@ -140,7 +170,16 @@ def browser_data(
         ],
         "outcomes": _outcomes(model, observed),
         "observed": observed is not None,
-        "units": model.head_.units,
+        "units": _units(head or model.head_),
+        "codes": {
+            number: f" {word}"
+            for number, word in enumerate([] if model.vocabulary_ is None else model.vocabulary_)
+            if str(word) not in names[number]
+        },
+        "rules": {
+            "lowercase": model.reader_settings_.get("lowercase", True),
+            "stop_words": list(model.reader_settings_.get("stop_words") or ()),
+        },
         "bars": N_BARS,
     }
 
@@ -200,7 +239,8 @@ def browse(
             groups=groups,
             new_documents=new_documents,
         )
-    data = browser_data(model, X, observed, vocabulary, covariates, n_documents)
+    head = None if observed is None else head_for(model.head_, y, np.shape(y)[0])[0]
+    data = browser_data(model, X, observed, vocabulary, covariates, n_documents, head)
     page = Browser(render("topics.html", title=title, browser=data, about=model.record_.labels))
     if path is not None:
         write_text(page.html, path)

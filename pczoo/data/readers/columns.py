@@ -22,6 +22,23 @@ ID_WORDS = {
 MEASURE_WORDS = {
     *("age", "year", "yr", "month", "day", "date", "time", "timestamp", "dob", "birth", "zip"),
     *("sex", "gender", "bmi", "weight", "height", "batch", "site"),
+    *("days", "weeks", "months", "years", "hours", "minutes", "duration", "followup", "los"),
+}
+TRAIT_WORDS = {
+    *("sex", "gender", "male", "female", "smoker", "smoking", "married", "pregnant", "is", "has"),
+    *("outcome", "label", "target", "class", "status", "case", "control", "group", "arm", "event"),
+    *(
+        "treated",
+        "treatment",
+        "response",
+        "responder",
+        "died",
+        "dead",
+        "death",
+        "deceased",
+        "alive",
+    ),
+    *("sick", "disease", "diagnosis", "readmitted", "censored", "relapse", "survived", "y"),
 }
 SIZE_WORDS = {"total", "sum", "depth", "length", "size", "reads", "tokens", "words", "count"}
 NAME_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -55,6 +72,11 @@ def is_row_number(cells: Objects) -> bool:
 def column_of(values: csc_array, position: int | np.integer) -> Vector:
     """One column, with its zeros."""
     return np.asarray(values[:, [position]].toarray()[:, 0])
+
+
+def without_nan(values: csc_array) -> csc_array:
+    """The numbers, with zero for each cell that is none."""
+    return csc_array((np.nan_to_num(values.data), values.indices, values.indptr), values.shape)
 
 
 def row_totals(names: list[str], values: csc_array) -> Mask:

@@ -38,7 +38,8 @@ def _id_column(events: Table, free: list[str], outcomes: Table | None) -> str:
     return next((name for name in found if not is_row_number(events[name])), found[0])
 
 
-def _descriptions(source: Source, code: str, encoding: str) -> dict[str, str]:
+def read_descriptions(source: Source, code: str, encoding: str) -> dict[str, str]:
+    """What each code means, from a table of codes and descriptions."""
     table = read_table(source, [code, "code", "description"], encoding)
     named = [name for name in table.header if not is_unnamed(name)]
     columns = named if len(named) > 1 else table.header
@@ -128,11 +129,19 @@ def read_events(
         csr_array((amounts[coded], (rows[coded], columns)), shape=(len(ids), len(vocabulary))),
         np.asarray(vocabulary, dtype=object),
         np.asarray(ids, dtype=object),
-        descriptions={} if descriptions is None else _descriptions(descriptions, code, encoding),
-        settings={"kind": "events", "id": id, "code": code, "count": count or None},
+        descriptions={}
+        if descriptions is None
+        else read_descriptions(descriptions, code, encoding),
+        settings={
+            "kind": "events",
+            "id": id,
+            "code": code,
+            "count": count or None,
+            "decimal": decimal,
+        },
         notes=tuple(events.notes),
         id_column=id,
     )
     if known is not None:
-        corpus = join_outcomes(corpus, known, id, beside)
+        corpus = join_outcomes(corpus, known, id, beside, keep_empty=True)
     return corpus.filter(min_docs, min_tokens)

@@ -1,11 +1,13 @@
 """Each file format as a grid of cells."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ import pandas as pd
 from pczoo.data.readers.cells import Cells
 from pczoo.data.readers.delimited import open_text, read_delimited
 from pczoo.data.readers.grid import HEAD_ROWS, WIDE, Grid, as_text, check_cells, find_header
+from pczoo.data.readers.matrices import SUFFIXES
 
 UNCALCULATED = "#UNCALCULATED!"
 """Stands for a formula whose result the workbook does not hold."""
@@ -115,6 +118,17 @@ def read_grid(path: Path, wanted: Collection[str], encoding: str) -> Grid:
         return read_parquet(path)
     if suffix in (".jsonl", ".ndjson", ".json"):
         return read_json(path, encoding)
+    if suffix == ".qza":
+        with ZipFile(path) as archive:
+            names = [
+                name for name in archive.namelist() if re.fullmatch(r"[^/]+/data/.*\.tsv", name)
+            ]
+            if len(names) != 1:
+                raise ValueError("it does not hold one table, as a taxonomy does")
+            table = pd.read_csv(archive.open(names[0]), sep="\t", dtype=str, keep_default_na=False)
+        return from_frame(table)
+    if suffix in SUFFIXES:
+        raise ValueError("it holds a matrix of counts. Read it with read_counts")
     if suffix in (".xls", ".ods", ".numbers", ".zip"):
         raise ValueError(f"pczoo does not read {suffix} files. Save it as .xlsx or .csv")
     return read_delimited(path, wanted, encoding)

@@ -94,7 +94,9 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> Heade
             fits = lacks_first_name(len(row), map(len, later), (other[-1] for other in later))
             fits = fits and any(map(is_number, later[0]))
         full = fits and len(names) > max(1, len(row) / 2)
-        n_wanted = len(keys.intersection(map(name_key, set(names))))
+        # A name before nothing but numbers is that of a row, in a table on its side.
+        asked = row[1:] if index and len(row) > 1 and all(map(is_number, row[1:])) else row
+        n_wanted = len(keys.intersection(map(name_key, set(asked))))
         found.append(Header(n_wanted, full, bool(names), -index, len(names)))
     return max(found)
 

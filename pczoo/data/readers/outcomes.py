@@ -43,8 +43,14 @@ def _first_rows(table: Table, ids: pd.Index, found: dict[str, Any]) -> Indices:
     return rows
 
 
-def join_outcomes(corpus: Corpus, table: Table, id: str, beside: Beside) -> Corpus:
-    """A document for every id on either side, those with outcomes first."""
+def join_outcomes(
+    corpus: Corpus, table: Table, id: str, beside: Beside, *, keep_empty: bool
+) -> Corpus:
+    """A document for every id that has counts, those with outcomes first.
+
+    An id with only an outcome is an empty document if `keep_empty`, as a patient with no event is.
+    A sample that was never sequenced is none.
+    """
     ids, found = pd.Index(required_ids(table, id), dtype=object), beside.read(table)
     rows = _first_rows(table, ids, found)
     seen, known = pd.Index(corpus.ids, dtype=object), ids[rows]
@@ -58,17 +64,22 @@ def join_outcomes(corpus: Corpus, table: Table, id: str, beside: Beside) -> Corp
         )
     for ids, fate in (
         (unlabelled, "no outcome, and stay unlabelled"),
-        (silent, "no counts, and stay empty"),
+        (silent, f"no counts, and {'stay empty' if keep_empty else 'are left out'}"),
     ):
         if len(ids):
             table.notes.append(f"{len(ids):,} unmatched ids have {fate}: {examples(ids)}.")
 
+    if not keep_empty:
+        rows, known = rows[known.isin(seen)], known[known.isin(seen)]
     everyone = known.append(unlabelled)
     for name, frame in found.items():
         if frame is not None and frame.shape[1]:
             found[name] = frame.iloc[rows].reset_index(drop=True).reindex(range(len(everyone)))
     # An id that is not found gets position −1, which is the empty row.
-    with_empty = vstack([corpus.counts, csr_array((1, len(corpus.vocabulary)))], format="csr")
+    with_empty = vstack(
+        [corpus.counts, csr_array((1, len(corpus.vocabulary)), dtype=corpus.counts.dtype)],
+        format="csr",
+    )
     return replace(
         corpus,
         counts=csr_array(with_empty[seen.get_indexer(everyone)]),

@@ -30,13 +30,17 @@ UTF8 = "utf-8-sig"
 TOTAL = re.compile(r"(grand )?(totals?|sum):?")
 UNNAMED = re.compile(r"|unnamed: \d+(\.\d+)?|\.\.\.\d+|index level \d+")
 """What pandas, R and Arrow call an index that has no name."""
-ZERO_WIDTH = dict.fromkeys(map(ord, "\ufeff\u200b"))
+ZERO_WIDTH = "\ufeff\u200b"
 SPREADSHEET_ERRORS = (
     *("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"),
     UNCALCULATED,
 )
 ROUNDED_CODE = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
 """What a spreadsheet leaves of a long id or code."""
+BINARY = re.compile(rb"^%PDF|\x00{4}|^[^\x00]*[\x01-\x08][^\x00]*$")
+"""What no text has, in any encoding."""
+SECOND_HEADER = re.compile(r"#q2:types|\{.ImportId.:.*|Open-Ended Response")
+"""What QIIME 2, Qualtrics and SurveyMonkey write in the last of their rows of headings."""
 SURE_TOTAL = 4
 """A row with this many figures, all sums of as many rows, is a total whatever it is called."""
 
@@ -54,7 +58,7 @@ def is_unnamed(name: str) -> bool:
 def _trim(cell: Text) -> Text:
     if not isinstance(cell, str):
         return cell or ""
-    return cell.strip() if cell.isascii() else cell.translate(ZERO_WIDTH).strip()
+    return cell.strip() if cell.isascii() else cell.strip().strip(ZERO_WIDTH).strip()
 
 
 def _ends_in_total(cells: Cells) -> bool:
@@ -86,12 +90,29 @@ def _begins_with_units(cells: Cells) -> bool:
     return all(values and all(map(is_number, values)) for values in below)
 
 
+def _n_more_headers(header: Objects, cells: Cells) -> int:
+    """How many of the first rows are more headings: marked as such, or an echo of the names."""
+    for place, row in reversed(list(enumerate(cells[:2]))):
+        texts = [(str(name), str(cell)) for name, cell in zip(header, row, strict=True) if cell]
+        echoes = [
+            n for n, c in texts if not is_number(c) and "".join(c.split()).lower() == n.lower()
+        ]
+        if len(echoes) > 2 or any(SECOND_HEADER.fullmatch(cell) for _, cell in texts):
+            return place + 1
+    return 0
+
+
 def _read(source: Source, wanted: Collection[str], encoding: str) -> Grid:
     if isinstance(source, pd.DataFrame):
         return from_frame(source)
     try:
         return read_grid(Path(source), wanted, encoding)
-    except UnicodeError:
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError) and BINARY.search(error.object[:1024]):
+            raise ValueError(
+                f"{source} is no text, and its name does not say a format that pczoo reads. Save "
+                "it as CSV, Parquet or xlsx, or for counts as .h5ad, a 10x matrix, .biom or .qza."
+            ) from None
         raise ValueError(
             f"{source} is not {encoding.removesuffix('-sig')} text. Save it as UTF-8, or name its "
             "encoding, such as encoding='cp1252' or encoding='utf-16'."
@@ -116,6 +137,9 @@ def read_table(source: Source, wanted: Collection[str], encoding: str = UTF8) ->
         if not kept.all():
             cells, rows = cells.rows(kept), rows[kept]
             notes.append(f"Skipped {(~kept).sum():,} rows of {name} that are empty or headers.")
+    if n_more := _n_more_headers(header, cells):
+        cells, rows = cells.rows(np.s_[n_more:]), rows[n_more:]
+        notes.append(f"Skipped {n_more} more rows of headings below the header of {name}.")
     if not cells.codes.size:
         raise ValueError(f"{name} has no rows of data.")
     if grid.laid_out and _begins_with_units(cells):

@@ -1,5 +1,6 @@
 """A table with a column of text."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterable
 
@@ -19,6 +20,7 @@ from pczoo.data.readers.table import (
     listed,
     read_table,
 )
+from pczoo.data.stop_words import better_language
 from pczoo.data.tokens import TextRules, Tokenizer, stop_list
 
 N_SHOWN = 5
@@ -53,6 +55,7 @@ def read_texts(
     lowercase: bool = True,
     token_pattern: str | None = None,
     tokenizer: Tokenizer | None = None,
+    drop_markup: bool = True,
     min_docs: int = 1,
     min_tokens: float = 0,
     labels_as_typed: bool = False,
@@ -75,8 +78,9 @@ def read_texts(
         Columns to keep in the corpus's `metadata`, for splitting and grouping.
     covariates : str or list of str, optional
         Columns of numbers or categories, for a model's head to take beside the topics.
-    stop_words : "english", list of str, or None
-        Words to leave out, in any case. "english" has function words only, and no negation.
+    stop_words : "english", an ISO 639-1 code such as "es", list of str, or None
+        Words to leave out, in any case. "english" has function words only. No language's list has
+        a negation.
     ngram_range : (int, int)
         The shortest and longest runs of words to count, once the stop words are out.
     lowercase : bool
@@ -85,6 +89,9 @@ def read_texts(
         A regular expression that matches a word, in place of Unicode's word boundaries.
     tokenizer : callable, optional
         Your own function from a text to its tokens, in their place.
+    drop_markup : bool
+        Leave out HTML's tags, web addresses and a leading "RT @name", and read HTML's entities.
+        A `token_pattern` or a `tokenizer` gets the text as it is.
     min_docs, min_tokens : int
         Drop words in fewer documents, and then documents of fewer tokens.
     labels_as_typed : bool
@@ -118,6 +125,9 @@ def read_texts(
         "lowercase": bool(lowercase),
         "token_pattern": token_pattern,
         "tokenizer": tokenizer,
+        "drop_markup": bool(drop_markup),
+        "normalise_first": False,
+        "decimal": decimal,
     }
     rules = TextRules.from_settings(settings)
     beside = Beside.of(labels, keep, covariates, decimal, labels_as_typed)
@@ -128,6 +138,13 @@ def read_texts(
     counts, words, removed = rules.count(texts)
     if removed:
         table.notes.append(_removal_note(removed))
+    left = dict(zip(words, counts.sum(axis=0).tolist(), strict=True))
+    if isinstance(stop_words, str) and (language := better_language(left, removed.total())):
+        table.notes.append(
+            f"The stop words of {stop_words!r} do not fit this text, whose own will lead every "
+            f"topic. It looks like {language!r}: pass stop_words={language!r}."
+        )
+        warnings.warn(table.notes[-1], stacklevel=2)
     if empty := (np.diff(counts.indptr) == 0).sum():
         table.notes.append(f"{empty:,} documents have no words in {text!r}, and are kept.")
     notes = tuple(table.notes)

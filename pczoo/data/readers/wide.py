@@ -1,7 +1,5 @@
 """A wide table: documents along one side, and words along the other."""
 
-import re
-from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import compress
 
@@ -9,81 +7,31 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csc_array, csr_array
 
-from pczoo.arguments import check_choice, examples
+from pczoo.arguments import examples
 from pczoo.data.corpus import Corpus
-from pczoo.data.readers.cells import Cells
-from pczoo.data.readers.columns import ID_WORDS, column_of, doubtful_columns, named_like, row_totals
-from pczoo.data.readers.grid import name_key
+from pczoo.data.readers.columns import (
+    ID_WORDS,
+    column_of,
+    doubtful_columns,
+    named_like,
+    row_totals,
+    without_nan,
+)
+from pczoo.data.readers.features import COUNTER, parents
 from pczoo.data.readers.labels import Beside
 from pczoo.data.readers.numbers import is_number
-from pczoo.data.readers.outcomes import join_outcomes
+from pczoo.data.readers.sideways import documents_are_columns, turned
 from pczoo.data.readers.table import (
     SPREADSHEET_ERRORS,
-    UTF8,
-    Names,
     Source,
     Table,
     is_unnamed,
     listed,
     read_table,
 )
-from pczoo.data.validation import as_names
 
-FEATURE_HEADING = re.compile(
-    r"#? ?(z?otu|asv|feature|tax(on|a|onomy)|clade|gene|transcript)s?[ .-]?(id|name|symbol)?"
-)
-FEATURE_NAME = re.compile(r"(z?otu|asv)[ _.-]?\d+|ens[a-z]*[gt]\d{6,}.*|[dk]__.+", re.IGNORECASE)
-CELL_BARCODE = re.compile(r"(.*[_.-])?[ACGT]{12,20}([_.-].*)?")
 LONGEST_ID = 3
 """In words. A longer text is a remark."""
-
-
-def _documents_are_columns(table: Table) -> bool:
-    """Whether the rows are named as taxa or genes are, or the columns as single cells."""
-
-    def mostly(pattern: re.Pattern[str], names: Iterable[object]) -> bool:
-        matches = [pattern.fullmatch(str(name)) is not None for name in names]
-        return 2 * sum(matches) > len(matches)
-
-    first = table.cells[:, 0]
-    is_heading = FEATURE_HEADING.fullmatch(name_key(table.header[0])) is not None
-    # A column of counts of the word "gene" has repeats, as a column of genes has not.
-    names_rows = not is_number(first[0]) or len(set(first)) == len(first)
-    return (
-        (is_heading and names_rows)
-        or mostly(FEATURE_NAME, first)
-        or mostly(CELL_BARCODE, table.header[1:])
-    )
-
-
-def _without_nan(values: csc_array) -> csc_array:
-    return csc_array((np.nan_to_num(values.data), values.indices, values.indptr), values.shape)
-
-
-def _turned(table: Table, ignore: list[str]) -> tuple[Table, dict[str, str]]:
-    """The table with a row for each document, and what its column of text says of each word."""
-    words = table.cells[:, 0].tolist()
-    ignored = {table.position(name) for name in ignore}
-    others = [j for j in range(1, len(table.header)) if j not in ignored]
-    samples = [j for j in others if any(map(is_number, table.cells[:, j]))]
-    remarks = sorted(set(others) - set(samples))
-    values = _without_nan(table.counts(samples, "."))
-    samples = list(compress(samples, ~row_totals([table.header[j] for j in samples], values)))
-    table.notes.append(
-        f"Read the columns as documents, and the rows of {table.header[0]!r} as words."
-    )
-    if left := [table.header[j] for j in others if j not in samples]:
-        table.notes.append(f"Not documents: the columns {examples(left)}.")
-    codes, known = table.cells.codes[:, samples].T, table.cells.values
-    headings = np.array(samples, np.int32) + len(known)  # the header joins the values
-    cells = Cells(
-        np.column_stack([headings, codes]), np.append(known, np.array(table.header, object))
-    )
-    name = f"{table.name} (with its rows and columns exchanged)"
-    rows = np.array(samples) + 1
-    turned = Table(name, ["", *words], cells, rows, table.delimiter, table.notes)
-    texts = table.cells[:, remarks[-1]] if remarks else ()
-    return turned, {word: text for word, text in zip(words, texts, strict=False) if text}
 
 
 def _id_column(table: Table, claimed: set[int]) -> str | None:
@@ -121,7 +69,7 @@ def _numeric_id(table: Table, positions: list[int], values: csc_array) -> str | 
     if positions[0] > 1 or not named_like(name, ID_WORDS) or not distinct:
         return None
     names = [table.header[position] for position in positions]
-    return name if doubtful_columns(names, _without_nan(values))[0] else None
+    return name if doubtful_columns(names, without_nan(values))[0] else None
 
 
 def _counted(table: Table, positions: list[int], values: csc_array, sure: set[int]) -> list[bool]:
@@ -158,7 +106,9 @@ def _word_columns(
     """The positions of the counts, their values, and the id, which may be found on the way."""
     others = [j for j in range(len(table.header)) if j not in claimed]
     values = table.counts(others, decimal)
-    sure = set(map(table.position, also_count))
+    above = parents(table.header)  # a rank that holds others is large and steady, and rightly so
+    sure = {*map(table.position, also_count), *above[above >= 0].tolist()}
+    sure |= {j for j in others if COUNTER.fullmatch(table.header[j])}
     unsure = others and others[0] not in sure and (id is None or is_unnamed(id))
     if unsure and (found := _numeric_id(table, others, values)):
         id, others, values = found, others[1:], values[:, 1:]
@@ -174,89 +124,45 @@ def _word_columns(
     return positions, values[:, np.flatnonzero(counted)], id
 
 
-def _outcome_ids(table: Table, ids: Iterable[str]) -> str:
-    """The column of the outcomes that holds most of these ids."""
-    known = set(ids)
-    return table.header[np.argmax([len(known.intersection(column)) for column in table.cells[:].T])]
-
-
-def read_counts(
+def read_wide(
     source: Source,
-    labels: Names = None,
-    *,
-    id: str | None = None,
-    keep: Names = None,
-    covariates: Names = None,
-    ignore: Names = None,
-    also_count: Names = None,
-    words: Iterable[str] | Mapping[str, int] | None = None,
-    documents: str = "auto",
-    outcomes: Source | None = None,
-    min_docs: int = 0,
-    min_tokens: float = 0,
-    labels_as_typed: bool = False,
-    encoding: str = UTF8,
-    decimal: str | None = None,
+    beside: Beside | None,
+    id: str | None,
+    ignore: list[str],
+    also_count: list[str],
+    words: list[str] | None,
+    documents: str,
+    encoding: str,
+    decimal: str | None,
 ) -> Corpus:
-    """Read a table with a count for each document and word. An empty cell is zero.
-
-    Indexes, row totals and remarks are left out. A column of numbers that does not behave as
-    counts, such as an age or a year, is refused until it is named.
-
-    Parameters
-    ----------
-    source : path or DataFrame
-    id : str, optional
-        By default a column called "id", or a leading column of ids, or else the row's number.
-    ignore : str or list of str, optional
-        Columns to leave out.
-    also_count : str or list of str, optional
-        Columns that are counts, although they do not look it.
-    words : list of str, or mapping from each word to its column, optional
-        The only columns to count, in this order.
-    documents : {"auto", "rows", "columns"}
-        Where the documents are. "auto" takes the columns if the rows are named as taxa or genes
-        are, or the columns as single cells are.
-    outcomes : path or DataFrame, optional
-        A second table with a row for each id, which then has `labels`, `keep` and `covariates`.
-    labels, keep, covariates, min_docs, min_tokens, labels_as_typed, encoding, decimal
-        As in `read_texts`.
-
-    Returns
-    -------
-    Corpus
-        Printing it says which column is the id, and which were not counted.
-    """
-    check_choice("documents", documents, ("auto", "rows", "columns"))
-    vocabulary = [] if words is None else list(map(str, as_names(words, "words")))
-    beside = Beside.of(labels, keep, covariates, decimal, labels_as_typed)
-    here = beside.names if outcomes is None else []
-    named = [*here, *listed(id), *listed(ignore)]
-    table, id_column = read_table(source, [*named, *vocabulary], encoding), id
+    """The counts of a table, with the columns `beside` them. See `read_counts`."""
+    vocabulary, here = words or [], beside.names if beside else []
+    named = [*here, *listed(id), *ignore]
+    table, id_column = read_table(source, [*here, *listed(id), *vocabulary], encoding), id
     descriptions: dict[str, str] = {}
     if documents == "auto":
         in_header = any(map(table.has, [*here, *vocabulary[:1]]))
-        documents = "columns" if not in_header and _documents_are_columns(table) else "rows"
+        documents = "columns" if not in_header and documents_are_columns(table) else "rows"
     if documents == "columns":
-        table, descriptions = _turned(table, listed(ignore))
-        id_column, named = "", here
+        columns = list(filter(table.has, ignore))
+        table, descriptions = turned(table, columns)
+        also_count = list(filter(table.has, also_count))  # such a table lists only what was found
+        id_column, named = "", here + [name for name in ignore if name not in columns]
         if missing := [name for name in named if not table.has(name)]:
             raise ValueError(
-                f"{table.name} has its documents in columns, and no row {missing[0]!r}. Pass the "
-                "table that has it as outcomes=."
+                f"{table.name} has its documents in columns, and no row {missing[0]!r}. If it is a "
+                "label, pass the table that has it as outcomes=."
             )
 
     positions = list(map(table.position, vocabulary))
     claimed = {*map(table.position, named), *positions}
     if id_column is None:
-        id_column = _id_column(table, claimed | set(map(table.position, listed(also_count))))
+        id_column = _id_column(table, claimed | set(map(table.position, also_count)))
     claimed.update(map(table.position, listed(id_column)))
     if table.header[0] == "":
         claimed.add(0)
     if words is None:
-        positions, values, id_column = _word_columns(
-            table, claimed, id_column, listed(also_count), decimal
-        )
+        positions, values, id_column = _word_columns(table, claimed, id_column, also_count, decimal)
         vocabulary = [table.header[position] for position in positions]
     else:
         values = table.counts(positions, decimal)
@@ -271,15 +177,9 @@ def read_counts(
         csr_array(values),
         np.array(vocabulary, dtype=object),
         table.ids(id_column),
-        **(beside.read(table) if outcomes is None else {}),
+        **(beside.read(table) if beside else {}),
         descriptions=descriptions,
         settings={"kind": "counts", "id": id, "documents": documents, "not_words": named},
         id_column=None if id_column is None or is_unnamed(id_column) else id_column,
     )
-    corpus = replace(corpus, notes=tuple(table.notes))
-    if outcomes is not None:
-        known = read_table(outcomes, beside.names, encoding)
-        column = _outcome_ids(known, corpus.ids)
-        known.notes.append(f"The outcomes are joined on their column {column!r}.")
-        corpus = join_outcomes(corpus, known, column, beside)
-    return corpus.filter(min_docs, min_tokens)
+    return replace(corpus, notes=tuple(table.notes))

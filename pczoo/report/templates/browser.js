@@ -4,10 +4,11 @@
   const $ = (id) => document.getElementById(id);
   const data = JSON.parse($("browser-data").textContent);
   const topics = data.topics.map((topic, number) => ({ ...topic, number }));
-  const searchable = (text) => text.normalize("NFKC").toLowerCase();
-  const searchWords = data.words.map(searchable);
   const MOST_MATCHES = 8;
+  const FIRST_OUTCOMES = 5;
+  const EXCERPT = 400;
   const CHART = { displayModeBar: false, responsive: true };
+  const sorting = { by: "prevalence", descending: true };
   let order = topics;
   let chosen = null;
 
@@ -18,7 +19,9 @@
   const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
   // A part of the prediction can stray just outside 0 to 1, where topics cancel.
   const percent = (share) => `${(100 * Math.min(Math.max(share, 0), 1)).toFixed(1)}%`;
-  const figure = (value) => (value === null ? "" : String(Number(value.toPrecision(3))));
+  // The width of an interval sets the digits, so that a year is not rounded to its century.
+  const figure = (value, width) => value.toFixed(Math.min(Math.max(1 - Math.floor(Math.log10(width || 0.1)), 0), 8)).replace("-", "−");
+  const spread = (found) => Math.max(...found.mean) - Math.min(...found.mean);
   const outcome = () => data.outcomes[$("outcome").selectedIndex];
 
   function leadingWords(topic, weight, count) {
@@ -32,30 +35,33 @@
 
   function outcomeCell(tag, found, number) {
     const mean = found.mean[number];
-    if (!data.observed) return element(tag, (mean > 0 ? "+" : "") + figure(mean), "number");
+    if (!data.observed) return element(tag, (mean > 0 ? "+" : "") + figure(mean, spread(found) / 4), "number");
     const [lower, upper] = [found.lower[number], found.upper[number]];
+    if (lower === null) return element(tag, `${figure(mean, spread(found))} (no interval)`, "number");
     const side = lower > found.overall ? "higher" : upper < found.overall ? "lower" : "";
-    return element(tag, `${figure(mean)} (${figure(lower)} to ${figure(upper)})`, `number ${side}`);
+    const [middle, low, high] = [mean, lower, upper].map((value) => figure(value, upper - lower));
+    return element(tag, `${{ higher: "▴ ", lower: "▾ ", "": "" }[side]}${middle} (${low} to ${high})`, `number ${side}`);
   }
 
   function drawList() {
-    const keys = {
-      prevalence: (topic) => -topic.prevalence,
-      outcome: (topic) => -outcome().mean[topic.number],
-      number: (topic) => topic.number,
-    };
-    const key = keys[$("sort").value];
-    order = [...topics].sort((a, b) => key(a) - key(b));
+    const key = (topic) => (sorting.by === "outcome" ? outcome().mean[topic.number] : topic[sorting.by]);
+    order = [...topics].sort((a, b) => (sorting.descending ? key(b) - key(a) : key(a) - key(b)));
+    for (const button of $("headings").children) {
+      const isUsed = button.dataset.sort === sorting.by;
+      button.textContent = button.textContent.replace(/ [↓↑]$/, "") + (isUsed ? (sorting.descending ? " ↓" : " ↑") : "");
+      button.setAttribute("aria-pressed", isUsed);
+    }
     $("topics").replaceChildren(...order.map((topic) => {
       const row = element("div");
       row.id = `topic-${topic.number}`;
       row.setAttribute("role", "option");
-      row.onclick = () => choose(topic);
-      const words = element("span", caption(topic));
+      row.onclick = () => reveal(topic);
+      const words = element("span", caption(topic), "words");
       if (topic.flags) words.prepend(element("span", "flagged", "tag"));
-      if (topic.planted) words.prepend(element("span", "planted", "tag"));
-      row.append(element("b", topic.number), words, element("span", percent(topic.prevalence), "number"));
+      if (topic.planted) words.prepend(element("span", `planted ${shorten(topic.planted, 28)}`, "tag"));
+      row.append(element("b", topic.number), element("span", percent(topic.prevalence), "number"));
       if (outcome()) row.append(outcomeCell("span", outcome(), topic.number));
+      row.append(words);
       return row;
     }));
     drawSummary();
@@ -64,18 +70,23 @@
 
   function drawSummary() {
     const planted = topics.filter((topic) => topic.planted);
-    const parts = [`${topics.length} topics, each with its prevalence`];
-    if (outcome() && data.observed) {
-      parts.push(` and the outcome (${data.units}) where it is, with a 95% interval. Overall that is ${figure(outcome().overall)}`);
-    } else if (outcome()) {
-      parts.push(` and the change in the predicted outcome (${data.units}) where it is`);
+    const parts = [`${topics.length} topics, each with its share of an average document`];
+    const found = outcome();
+    if (found && data.observed) {
+      parts.push(`, and the observed ${found.label} where the topic is (${data.units}), with a 95% interval. Overall that is ${figure(found.overall, spread(found) / 4)}, and ▴ or ▾ marks an interval above or below it`);
+      const reasons = new Set(found.reason.filter(Boolean));
+      if (reasons.size) parts.push(`. Where there is no interval, ${[...reasons].join("; or ")}`);
+    } else if (found) {
+      parts.push(`, and the change in the predicted ${found.label} where the topic is (${data.units})`);
     }
-    if (planted.length && planted[0].carried !== null) {
+    if (planted.length) {
+      parts.push(`. ${planted.length === 1 ? "One was" : `${planted.length} were`} planted as the words of a label: such a topic is no theme`);
       const carried = planted.reduce((sum, topic) => sum + topic.carried, 0);
-      parts.push(`. ${planted.length} were planted as the words of a label and are not themes: they carry ${percent(carried)} of the prediction`);
+      if (planted[0].carried !== null) parts.push(`. Planted topics carry ${percent(carried)} of the prediction`);
     }
     if (data.themes_alone) parts.push(`. ${data.themes_alone}`);
     $("summary").textContent = `${parts.join("")}.`;
+    $("map-note").textContent = `Like topics lie together, and area is share.${planted.length ? " Diamonds are planted." : ""}${found ? " Orange is a higher outcome, and blue a lower." : ""}`;
   }
 
   function drawMap() {
@@ -124,19 +135,46 @@
     }, CHART);
   }
 
-  function drawOutcomes() {
+  function drawOutcomes(count = FIRST_OUTCOMES) {
     if (!data.outcomes.length) return;
     const table = element("table");
     const headings = data.observed ? ["Outcome", "Where this topic is (95% interval)", "Overall"] : ["Outcome", "Change where this topic is"];
     table.createTHead().insertRow().append(...headings.map((text, column) => element("th", text, column ? "number" : "")));
+    const rise = (found) => found.mean[chosen.number] - found.overall;
     const body = table.createTBody();
-    for (const found of data.outcomes) {
+    for (const found of [...data.outcomes].sort((a, b) => rise(b) - rise(a)).slice(0, count)) {
       const row = body.insertRow();
       row.append(element("td", found.label), outcomeCell("td", found, chosen.number));
-      if (data.observed) row.append(element("td", figure(found.overall), "number"));
+      if (data.observed) row.append(element("td", figure(found.overall, spread(found) / 4), "number"));
     }
-    $("topic-outcomes").className = "scroll";
     $("topic-outcomes").replaceChildren(table);
+    if (data.outcomes.length <= FIRST_OUTCOMES) return;
+    const isShort = count === FIRST_OUTCOMES;
+    const more = element("button", isShort ? `Show all ${data.outcomes.length} outcomes` : "Show only the most raised");
+    more.onclick = () => {
+      drawOutcomes(isShort ? Infinity : FIRST_OUTCOMES);
+      $("topic-outcomes").querySelector("button").focus();
+    };
+    $("topic-outcomes").append(more);
+  }
+
+  function excerpt({ id, share, text }) {
+    const [paragraph, shown] = [element("p"), element("span", shorten(text, EXCERPT))];
+    paragraph.append(element("b", `${id} (${percent(share)}) `), shown);
+    if (text.length <= EXCERPT) return paragraph;
+    const more = element("button", "Read on");
+    more.onclick = () => {
+      const isShort = more.textContent === "Read on";
+      [shown.textContent, more.textContent] = isShort ? [text, "Show less"] : [shorten(text, EXCERPT), "Read on"];
+    };
+    paragraph.append(" ", more);
+    return paragraph;
+  }
+
+  // On a narrow screen the topic is shown below the list, so a tap must bring it into view.
+  function reveal(topic) {
+    choose(topic);
+    if ($("back").offsetParent) $("detail").scrollIntoView();
   }
 
   function choose(topic) {
@@ -148,38 +186,52 @@
     list.scrollTop = Math.min(row.offsetTop, Math.max(list.scrollTop, row.offsetTop + row.offsetHeight - list.clientHeight));
     $("topic-title").textContent = `Topic ${topic.number}${topic.name ? `: ${topic.name}` : ""}`;
     $("topic-facts").textContent = [
-      topic.planted ? "Planted as the words of a label, so not a theme" : "A theme",
+      topic.planted ? `Planted ${topic.planted}, so not a theme` : "A theme",
       `${percent(topic.prevalence)} of an average document`,
       topic.carried === null ? "" : `carries ${percent(topic.carried)} of the prediction`,
       topic.flags,
     ].filter(Boolean).join(" · ");
-    $("documents").replaceChildren(...topic.documents.map(({ id, share, text }) => {
-      const excerpt = element("p", text);
-      excerpt.prepend(element("b", `${id} (${percent(share)}) `));
-      return excerpt;
-    }));
+    $("documents").replaceChildren(...topic.documents.map(excerpt));
     drawBars();
     drawOutcomes();
     drawMap();
   }
 
+  // The words of a query, by the rules that made the model's own.
+  const spelled = (text) => {
+    const plain = text.normalize("NFKC").replace(/\p{Default_Ignorable_Code_Point}/gu, "").replace(/[’ʼ]/g, "'");
+    return data.rules.lowercase ? plain.toLowerCase() : plain;
+  };
+  const searchWords = data.words.map((word, number) => spelled(`${word}${data.codes[number] ?? ""}`));
+  const containing = (wanted, adjust = (word) => word) => searchWords.flatMap((word, number) => (adjust(word).includes(wanted) ? [number] : []))
+    .sort((a, b) => searchWords[a].length - searchWords[b].length);
+
   function search() {
-    const wanted = searchable($("search").value.trim());
-    const found = wanted ? searchWords.flatMap((word, number) => (word.includes(wanted) ? [number] : [])) : [];
-    found.sort((a, b) => searchWords[a].length - searchWords[b].length);
+    const query = spelled($("search").value.trim());
+    const parts = [...new Intl.Segmenter("und", { granularity: "word" }).segment(query)].filter((part) => part.isWordLike).map((part) => part.segment);
+    const stopped = parts.filter((part) => data.rules.stop_words.includes(part.toLowerCase()));
+    const kept = parts.filter((part) => !stopped.includes(part));
+    const tries = [
+      () => containing(query),
+      () => containing(query.toLowerCase(), (word) => word.toLowerCase()),
+      () => (kept.length ? containing(kept.join(" ")) : []),
+      () => kept.map((part) => searchWords.indexOf(part)).filter((number) => number >= 0),
+    ];
+    const found = query ? tries.reduce((result, attempt) => (result.length ? result : attempt()), []) : [];
     const rows = found.slice(0, MOST_MATCHES).map((word) => {
       const row = element("div");
       row.append(element("b", data.words[word]), " comes from");
       const homes = data.homes[word];  // a topic, then the percentage of the word that it gives
       for (let place = 0; place < homes.length && (!place || homes[place + 1]); place += 2) {
         const button = element("button", `topic ${homes[place]}: ${homes[place + 1]}%`);
-        button.onclick = () => choose(topics[homes[place]]);
+        button.onclick = () => reveal(topics[homes[place]]);
         row.append(button);
       }
       return row;
     });
     if (found.length > MOST_MATCHES) rows.push(element("div", `and ${found.length - MOST_MATCHES} more words`, "note"));
-    if (wanted && !found.length) rows.push(element("div", "No word has that in it.", "note"));
+    if (stopped.length) rows.unshift(element("div", `Left out as a stop word: ${stopped.join(", ")}.`, "note"));
+    if (query && !found.length && !stopped.length) rows.push(element("div", "No word has that in it.", "note"));
     $("matches").replaceChildren(...rows);
   }
 
@@ -191,14 +243,35 @@
     choose(order[next] ?? chosen);
   };
   $("search").oninput = search;
-  $("search").onkeydown = (event) => event.key === "Enter" && $("matches").querySelector("button")?.click();
+  $("search").addEventListener("keydown", (event) => {
+    if (event.key === "Enter") $("matches").querySelector("button")?.click();
+  });
   $("relevance").oninput = drawBars;
-  $("sort").onchange = $("outcome").onchange = drawList;
-  $("outcome").append(...data.outcomes.map((found) => element("option", found.label)));
-  if (!data.outcomes.length) {
-    $("outcome-control").hidden = true;
-    $("sort").querySelector("[value=outcome]").remove();
+  $("back").onclick = () => {
+    $("list").scrollIntoView();
+    $("topics").focus({ preventScroll: true });
+  };
+  for (const button of $("headings").children) {
+    button.onclick = () => {
+      const by = button.dataset.sort;
+      Object.assign(sorting, { by, descending: sorting.by === by ? !sorting.descending : by !== "number" });
+      chosen = null;
+      drawList();
+    };
   }
+  $("outcome").onchange = () => {
+    Object.assign(sorting, { by: "outcome", descending: true });
+    chosen = null;
+    drawList();
+  };
+  $("outcome").append(...data.outcomes.map((found) => element("option", shorten(found.label, 60))));
+  $("outcome-control").hidden = data.outcomes.length < 2;
+  if (!data.outcomes.length) $("headings").lastElementChild.remove();
   drawList();
-  $("map").on("plotly_click", (event) => choose(topics[event.points[0].pointIndex]));
+  $("map").on("plotly_click", (event) => reveal(topics[event.points[0].pointIndex]));
+  // After Back, a browser may put earlier values into the controls without any event.
+  addEventListener("pageshow", () => setTimeout(() => {
+    drawList();
+    search();
+  }));
 })();
