@@ -67,8 +67,8 @@ def _labels(task: str, scores: Matrix, rare: bool, rng: np.random.Generator) -> 
     if task == "regression":
         return np.exp(scores / 2 + rng.normal(size=len(scores)) / 2) if rare else latent
     if task == "count":
-        return 1.0 * rng.poisson((0.2 if rare else 6) * expit(scores))
-    return 1.0 * np.digitize(latent, [0] if task == "classification" else [-0.5, 0.5])
+        return rng.poisson((0.2 if rare else 6) * expit(scores)).astype(float)
+    return np.digitize(latent, [0] if task == "classification" else [-0.5, 0.5]).astype(float)
 
 
 def draw(cell: dict[str, Any], rng: np.random.Generator, n_docs: int, n_groups: int) -> Sample:

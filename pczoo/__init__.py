@@ -7,7 +7,7 @@ from pathlib import Path
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # `models` and `inference` install as subpackages. In a clone, they lie beside this folder.
 _CLONE = Path(__file__).parent.parent

@@ -54,7 +54,9 @@ def margin(
     squares = (total_by_group(influence, groups) / (1 - parts)) ** 2
     if not squares.sum() > 0:
         return Margin(np.nan, UNMOVED)
-    freedom = min(2 * effective_number(squares), min(cases) - 1, effective_number(parts) - 1)
+    freedom = min(
+        2 * float(effective_number(squares)), min(cases) - 1, float(effective_number(parts)) - 1
+    )
     freedom, squares = max(freedom, 1), squares * (CROSS_FITTED_VARIANCE if crossed else 1)
     return Margin(float(stdtrit(freedom, 0.975) * np.sqrt(squares.sum() * (freedom + 1) / freedom)))
 
@@ -76,5 +78,18 @@ def around_share(
     """
     trials = share * (1 - share) * (1.96 / size) ** 2 if size > 0 else np.inf
     if not effective_number(total_by_group(influence, groups) ** 2) >= 2 * FEWEST_GROUPS:
-        trials = min(trials, float(effective_number(np.bincount(groups))))
+        trials = min(trials, float(effective_number(np.bincount(groups).astype(float))))
     return clopper_pearson(share, trials)
+
+
+def around_mean(
+    value: float, size: float, influence: Vector, groups: Indices
+) -> tuple[float, float]:
+    """The interval of a loss or the like, whose margin has this size.
+
+    A sample that misses a long tail has both a low mean and a small spread. So the interval
+    reaches further on that side, in proportion to the skewness (after Johnson, 1978).
+    """
+    totals = total_by_group(influence, groups)
+    skewness = (totals**3).sum() / max((totals**2).sum() ** 1.5, 1e-300)
+    return value - size * (1 + 2 * max(-skewness, 0)), value + size * (1 + 2 * max(skewness, 0))

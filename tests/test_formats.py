@@ -26,7 +26,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Variable names are not unique")
 
 def remedy_of(call):
     """The argument that a refusal tells the user to pass."""
-    with pytest.raises(ValueError, match="[Pp]ass") as caught:
+    with pytest.raises(ValueError, match=r"[Pp]ass") as caught:
         call()
     return dict([re.search(r"(\w+)='([^']*)'", str(caught.value)).groups()])
 
@@ -120,17 +120,28 @@ RANKS = "clade S1 S2\nk__A 10 20\nk__A|p__B 6 5\nk__A|p__C 4 15\n"
 @pytest.mark.parametrize(
     ("text", "ignore", "expected"),
     [
-        ("Geneid Chr Start End Strand Length S1 S2\na 1 110 190 + 81 5 0\nb X 520 532 - 13 2 9", None, {"a": 5, "b": 2}),
+        (
+            "Geneid Chr Start End Strand Length S1 S2\na 1 110 190 + 81 5 0\nb X 520 532 - 13 2 9",
+            None,
+            {"a": 5, "b": 2},
+        ),
         ("gene S1 S2\na 5 0\nb 2 9\n__no_feature 40 70\nN_unmapped 3 3", None, {"a": 5, "b": 2}),
         ("gene S1 S2\na 5 0\nb 2 9\n__no_feature 40 70", "__no_feature", {"a": 5, "b": 2}),
         ("gene S1 S2\na 5 0\na 2 9\nb 1 1", None, {"a": 5, "a-1": 2, "b": 1}),
         (RANKS, None, {"k__A|p__B": 6, "k__A|p__C": 4}),
         (RANKS, "k__A", {"k__A|p__B": 6, "k__A|p__C": 4}),
-        (RANKS + "k__A|p__C|c__D 1 15", None, {"k__A|p__B": 6, "k__A|p__C|unclassified": 3,
-        "k__A|p__C|c__D": 1}), ("Type Context S1 S2\nC>A ACA 1 2\nC>A ACC 3 0\nC>G ACA 0 2\nC>G ACC
-        4 4", None, {"C>A ACA": 1, "C>A ACC": 3, "C>G ACA": 0, "C>G ACC": 4}),
+        (
+            RANKS + "k__A|p__C|c__D 1 15",
+            None,
+            {"k__A|p__B": 6, "k__A|p__C|unclassified": 3, "k__A|p__C|c__D": 1},
+        ),
+        (
+            "Type Context S1 S2\nC>A ACA 1 2\nC>A ACC 3 0\nC>G ACA 0 2\nC>G ACC 4 4",
+            None,
+            {"C>A ACA": 1, "C>A ACC": 3, "C>G ACA": 0, "C>G ACC": 4},
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_table_on_its_side_counts_each_read_once(text, ignore, expected, tmp_path):
     corpus = pczoo.read_counts(written(tmp_path, "t.tsv", text.replace(" ", "\t")), ignore=ignore)
     assert list(corpus.ids) == ["S1", "S2"]
@@ -208,7 +219,7 @@ def test_sizes_that_cannot_be_right_are_refused():
 def test_the_command_keeps_the_decimal_mark_and_the_order_of_levels(tmp_path, capsys):
     rows = [f"{['lo', 'mid', 'hi'][j % 3]};{j % 3},{j % 4}00;{j % 5},500" for j in range(60)]
     table = written(tmp_path, "t.csv", "\n".join(["grade;a;b", *rows]))
-    options = f"--label grade --task ordinal --levels lo mid hi --decimal , --topics 2 --model LDA"
+    options = "--label grade --task ordinal --levels lo mid hi --decimal , --topics 2 --model LDA"
     assert main(["fit", str(table), *options.split(), "--out", str(tmp_path / "m")]) == 0
     assert list(pczoo.load(tmp_path / "m").levels_) == ["lo", "mid", "hi"]
     assert (

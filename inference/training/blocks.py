@@ -45,8 +45,8 @@ def evaluate_blocks(
         return outcome.documents / n_blocks, outcome.report
 
     priors, word_topic = jax.vmap(once, out_axes=(0, None))(blocks)
-    in_batches = word_topic is not None and hyper.batch_factors is not None
-    totals = batch_totals(hyper.batch_factors, word_topic.T) if in_batches else None
+    factors = hyper.batch_factors
+    totals = None if word_topic is None or factors is None else batch_totals(factors, word_topic.T)
     keyed = blocks, jax.random.split(key, n_blocks)
     documents, reports = _accumulate(one_block, (params, word_topic, totals), keyed)
     return priors.mean() + documents, reports

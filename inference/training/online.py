@@ -21,7 +21,7 @@ from pczoo.inference.documents import Documents, Words, batch_totals
 from pczoo.inference.embedders.newton import em_step
 from pczoo.inference.left_out import assign, without_one
 from pczoo.inference.runtime.batches import BATCHES_PER_EPOCH, Minibatches
-from pczoo.inference.runtime.compiled import stored
+from pczoo.inference.runtime.compiled import shapes_of, stored
 from pczoo.inference.runtime.devices import Devices
 from pczoo.inference.runtime.tiles import padded_vocabulary
 from pczoo.inference.shapes import Scalar, Tensor, normalise, product
@@ -189,7 +189,7 @@ def fit_online(
         batches.plan,
         word_topic.shape,
         priors.word_model.traced(),
-        np.shape(priors.batch_factors),
+        shapes_of(priors.batch_factors),
     )
     sweep = stored(key, lambda: Sweep(partial(_update, method), Devices()))
     alpha, factors = priors.alpha.astype(np.float32), jax.device_put(priors.batch_factors)

@@ -36,7 +36,7 @@ def cut_follow_up(time: Vector, happened: Mask) -> Intervals:
     tied = values[(sizes >= max(3, TIED * sizes.sum())) | (values == 0)]
     spread = time[happened & ~np.isin(time, tied)]
     n_intervals = int(np.clip(len(spread) // EVENTS_AN_INTERVAL, 1, MOST_INTERVALS))
-    ends = np.quantile(spread, np.linspace(0, 1, n_intervals + 1)[1:]) if len(spread) else []
+    ends = np.quantile(spread, np.linspace(0, 1, n_intervals + 1)[1:]) if len(spread) else spread
     edges = np.sort(np.append(np.unique([0, *ends, *tied]), tied))
     if not len(tied):
         return Intervals(edges)

@@ -123,7 +123,7 @@ def _build(
     columns = Columns(hyper.n_words, names, *about)
     schema = Schema(columns, head, covariates, type(model).__name__, Batches(**content["batches"]))
     n_batches = len(schema.batches.names)
-    if np.shape(hyper.batch_factors) != ((1 + n_batches, n_words) if n_batches else ()):
+    if getattr(hyper.batch_factors, "shape", ()) != ((1 + n_batches, n_words) if n_batches else ()):
         raise ValueError("its batches do not match their factors")
     _check_whole(topic_word, params, table, schema)
     fault = f"was saved by a class {content['class']} that predicted otherwise than this one"

@@ -100,7 +100,7 @@ def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
         content["head"]["coding"]["horizon"] = float(middle)
     if content["reader_settings"].get("kind") == "texts":
         content["reader_settings"] |= {"drop_markup": False, "normalise_first": True}
-    absent = {"recalibration": None, "batches": {}, "unknown_share": None}
+    absent: dict[str, Any] = {"recalibration": None, "batches": {}, "unknown_share": None}
     return content | absent | {"version": 3, "calibrations": table}
 
 

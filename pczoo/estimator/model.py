@@ -163,8 +163,8 @@ class TopicModel(FittedTopics):
                 problem = replace(problem, tick=tick)
                 solution = self._solve(problem, suspect)
                 taught = problem.hyper.label_weight > 0 and self.supervised
-                names = list(self.seed_words or getattr(self.init, "topic_names_", ()))
                 earlier = source_of(self.init)
+                names = list(earlier.topic_names_ if earlier else self.seed_words or ())
                 teachers = (*teachers_of(earlier), *[training.seen] * (taught or suspect))
                 record = record_of(problem, solution, began, names, saw_labels=bool(teachers))
         if earlier is not None:

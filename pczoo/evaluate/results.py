@@ -16,7 +16,7 @@ from pczoo.data.inputs import CountsLike, LabelsLike
 from pczoo.evaluate.elpd import compare_elpd
 from pczoo.evaluate.scoring import Scorecard
 from pczoo.inference.runtime.tiles import has_label
-from pczoo.intervals import UNMOVED, Margin, around_share, margin
+from pczoo.intervals import UNMOVED, Margin, around_mean, around_share, margin
 from pczoo.models import Head
 from pczoo.models.heads.metrics import Metric
 
@@ -121,7 +121,9 @@ class Evidence:
                 if influence is None or self.head is None or score == "word_nll":
                     continue
                 size, reason = self._margin(score, name, influence)
-                low, high = value - size, min(value + size, 1 if score == "r2" else np.inf)
+                low, high = around_mean(value, size, influence, self.groups)
+                low = low if score == "r2" or "nll" in score else np.maximum(low, 0)
+                high = np.minimum(high, 1) if score in ("r2", "f1") else high
                 is_constant = reason == UNMOVED and 0 < value < 1  # as the base rate's AUC is
                 if is_constant:
                     low, high, reason = value, value, ""

@@ -239,7 +239,7 @@ def browse(
             groups=groups,
             new_documents=new_documents,
         )
-    head = None if observed is None else head_for(model.head_, y, np.shape(y)[0])[0]
+    head = None if observed is None else head_for(model.head_, y, len(np.asarray(y)))[0]
     data = browser_data(model, X, observed, vocabulary, covariates, n_documents, head)
     page = Browser(render("topics.html", title=title, browser=data, about=model.record_.labels))
     if path is not None:

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from operator import call
 from os import PathLike
 from typing import Any
 
@@ -194,7 +193,7 @@ def score_all(
     # In this order, threads compile different programs, and do not wait for the same one.
     jobs = [(score, name, Scorecard()) for name in models for score in (score_words, score_labels)]
     with one_blas_thread():
-        thread_map(lambda job: call(*job), jobs)
+        thread_map(lambda job: job[0](*job[1:]), jobs)
     found = [card for _, _, card in jobs]
     return dict(zip(models, map(Scorecard.joined, found[::2], found[1::2]), strict=True))
 
