@@ -31,6 +31,7 @@ WITHOUT: dict[str, dict[str, Any]] = {
     "the threshold on z": {"threshold": 0.0},
     "the power on β": {"labels_a_power": np.inf},
     "both signs": {"topics_for_both_signs": np.inf},
+    "no twin topics": {"same_direction": np.inf},
     "mixing with the unigram": {"unigram_share": 1e-3},
     "the tight starting prior": {"head_scale": 30.0},
     "thinning": {"thinning": 0.0},

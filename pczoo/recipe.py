@@ -55,6 +55,8 @@ class Recipe:
     """With this many topics for each label, the words against it are planted too."""
     planted_share: float = 0.8
     """At most this fraction of the topics is planted."""
+    same_direction: float = 0.7
+    """A topic is not planted if it has this Bhattacharyya overlap with one that is."""
     unigram_share: float = 0.2
     """A planted topic is mixed with the unigram, or else it would attract every rare word."""
     head_scale: float = 3.0

@@ -40,7 +40,11 @@ def test_help_loads_nothing_heavy():
 def test_compare_writes_scores_and_a_report(capsys):
     assert main(f"compare {TEXT} --models pcslda tfidf --out results".split()) == 0
     scores = pd.read_csv("results/scores.csv")
-    assert list(scores.iloc[:, 0]) == list(scores["model"]) == ["PC-sLDA", "Linear (TF-IDF)"]
+    assert (
+        list(scores.iloc[:, 0])
+        == list(scores["model"])
+        == ["PC-sLDA", "Linear (TF-IDF)", "Base rate"]
+    )
     assert scores["auc"].min() > 0.95
     assert "superb" in Path("results/report.html").read_text()
     printed = capsys.readouterr()
@@ -181,12 +185,12 @@ def test_messages_name_options_as_the_command_does(message, expected):
     assert spelled(message) == expected
 
 
-def test_the_cache_is_private_and_bounded(tmp_path, monkeypatch):
+def test_the_cache_is_private(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "user_cache_path", lambda name: tmp_path / name)
     monkeypatch.setattr(os, "environ", {})
     cache.keep_compilations()
     assert (tmp_path / "pczoo").stat().st_mode & 0o777 == 0o700
-    assert os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] == str(cache.MAX_BYTES)
+    assert os.environ["JAX_COMPILATION_CACHE_DIR"] == str(tmp_path / "pczoo")
     os.environ.clear()
     (tmp_path / "pczoo").chmod(0o777)
     cache.keep_compilations()

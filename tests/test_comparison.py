@@ -133,7 +133,7 @@ def test_plots_draw_the_tables_numbers(comparison, zoo, toy_test):
     np.testing.assert_allclose(
         image[:, 4:7].ravel(), np.maximum(zoo["PC-sLDA"].components_[1], 1e-3)
     )
-    assert sum(len(ax.images) for ax in plots.figure_b1(comparison).axes) == 6
+    assert sum(len(ax.images) for ax in plots.figure_b1(comparison).axes) == len(pczoo.ZOO)
     lines = plots.against_topics({8: comparison, 4: comparison}).axes[0].lines
     assert lines[0].get_xydata().tolist() == [[k, comparison.table["auc"].iloc[0]] for k in (4, 8)]
 

@@ -114,7 +114,9 @@ def test_survival_curves_agree_with_kaplan_and_meier(recorded, kind):
         time[rng.random(2000) < 0.3] = 0 if recorded == "some at zero" else 1
     y = np.column_stack([np.minimum(time, lost), time <= lost])
     model = (
-        quiet(task="survival") if kind is pczoo.PCSLDA else kind(task="survival", random_state=0)
+        quiet(n_topics=6, task="survival")
+        if kind is pczoo.PCSLDA
+        else kind(task="survival", random_state=0)
     )
     curve = stats.ecdf(stats.CensoredData.right_censored(y[:, 0], y[:, 1] == 0)).sf
     times = np.array([0, 0.5, 0.99, 1, 2, 3.5, 5])

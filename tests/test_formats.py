@@ -4,6 +4,7 @@ import gzip
 import re
 import sys
 import zipfile
+from functools import partial
 
 import anndata
 import biom
@@ -38,10 +39,15 @@ def written(tmp_path, name, text):
 
 @pytest.fixture
 def cells():
-    with pd.option_context("future.infer_string", False):
-        obs = pd.DataFrame({"drug": pd.Categorical(["a", "b"] * 3), "age": range(6)}, CELLS)
-        var = pd.DataFrame({"gene_symbols": ["CD4", "CD8", "CD8", "IgG"]}, ["G1", "G2", "G2", "G4"])
-        yield anndata.AnnData(np.log1p(COUNTS), obs, var, layers={"counts": csr_matrix(COUNTS)})
+    plain = partial(pd.Index, dtype=object)  # some releases of anndata cannot write pandas's text
+    obs = pd.DataFrame(
+        {"drug": pd.Categorical(plain(["a", "b"] * 3), plain(["a", "b"])), "age": range(6)},
+        plain(CELLS),
+    )
+    var = pd.DataFrame(
+        {"gene_symbols": list("ABCD")}, plain(["G1", "G2", "G2", "G4"]), dtype=object
+    )
+    return anndata.AnnData(np.log1p(COUNTS), obs, var, layers={"counts": csr_matrix(COUNTS)})
 
 
 @pytest.mark.parametrize("in_memory", [True, False])
@@ -52,7 +58,7 @@ def test_anndata_gives_its_counts_layer_and_its_columns(cells, in_memory, tmp_pa
     corpus = pczoo.read_counts(source, "drug", covariates="age", **remedy)
     assert (corpus.counts.toarray() == COUNTS).all()
     assert (list(corpus.ids), list(corpus.vocabulary)) == (CELLS, ["G1", "G2", "G2-1", "G4"])
-    assert corpus.descriptions["G2-1"] == "CD8"
+    assert corpus.descriptions["G2-1"] == "C"
     assert (corpus.labels["drug"].tolist(), corpus.covariates["age"].sum()) == (["a", "b"] * 3, 15)
 
 

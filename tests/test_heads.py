@@ -39,7 +39,7 @@ LABELS = {
 
 def test_ordinal_and_count_likelihoods_are_their_formulas():
     scores, labels = np.array([[-30.0], [0.3], [2.0], [1.0]]), np.array([[3], [1], [0], [np.nan]])
-    head = Ordinal(n_classes=4).given({"log_gaps": np.log([0.5, 2.0])})
+    head = Ordinal().learn([1, 2, 3, 4], 4).given({"log_gaps": np.log([0.5, 2.0])})
     above = np.column_stack([np.ones(4), expit(scores - [0, 0.5, 2.5]), np.zeros(4)])
     expected = np.log(-np.diff(above))[[0, 1, 2], [3, 1, 0]]
     np.testing.assert_allclose(head.reported_log_prob(scores, labels), [*expected, 0])
@@ -105,7 +105,7 @@ def test_each_head_works_from_fit_to_report(task, score, least, tmp_path):
         curves = model.predict_survival(X, [0, 50], covariates=FRAME)
         assert curves.mean(axis=0) == pytest.approx([1, (TIMES > 50).mean()], abs=0.05)
     if task == "ordinal":
-        assert list(model.classes_) == ["low", "fair", "good", "best"]
+        assert list(model.levels_) == ["low", "fair", "good", "best"]
 
 
 @pytest.mark.slow

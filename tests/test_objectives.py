@@ -46,12 +46,18 @@ def density(objective, head=Bernoulli, weight=WEIGHT, word_term="map"):
 def formula(name, head, word_term=reference.word_term):
     topic_word, coef = softmax(PARAMS["topic_logits"].T, axis=1), PARAMS["coef"]
     total = PRIOR * np.log(topic_word).sum() - 0.5 * (coef**2).sum() / 30**2
+    effects = coef @ (topic_word / topic_word.sum(axis=0))
+    total -= (name == "PC-linear") * WEIGHT * (effects**2).sum() / 2
     for counts, labels in zip(COUNTS, LABELS[head], strict=True):
 
         def words(shares, counts=counts):
             return reference.word_term(topic_word, counts, ALPHA, shares)
 
-        def label(shares, labels=labels):
+        def label(shares, labels=labels, counts=counts):
+            if name == "PC-linear":
+                damped = np.where(counts > 1, 1 + np.log(np.maximum(counts, 1)), counts)
+                scores = effects @ damped / (np.linalg.norm(damped) or 1)
+                return reference.log_likelihood(head.__name__, scores, labels)
             if name == "MedLDA":
                 return -reference.hinge(head.__name__, coef @ shares, labels)
             return reference.log_likelihood(head.__name__, coef @ shares, labels)

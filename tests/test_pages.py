@@ -142,7 +142,7 @@ def test_choosing_a_class_shows_its_topic_and_back_keeps_all_in_step(page, many_
     page.goto((tmp_path / "topics.html").as_uri())
     page.locator("#outcome").press("ArrowDown")
     first = page.locator("[role=option]").first
-    expect(first).to_be_in_viewport()
+    assert page.evaluate("document.getElementById('topics').scrollTop") == 0
     first.click()
     expect(page.locator("#topic-facts")).to_contain_text(
         "Planted for very_long_name_very_long_name_very_long_name_1"

@@ -321,7 +321,7 @@ def test_r_row_names_and_samples_in_columns(write):
     corpus = pczoo.read_counts(taxa, "sick", outcomes=write("site,sample,sick\nx,B,1\nx,A,0\n"))
     assert (list(corpus.ids), corpus.labels["sick"].tolist()) == (["B", "A"], [1, 0])
     assert corpus.counts.toarray().tolist() == [[0, 9, 2], [5, 1, 0]]
-    assert corpus.descriptions["17"] == "k__Y"
+    assert corpus.descriptions["17"] == "Y"
     cells = write(",AAACCTGAGCAT-1,TTTGGTCAGTCA-1\nCD4,1,0\nCD8,0,2\nLYZ,3,3\n")
     assert list(pczoo.read_counts(cells).vocabulary) == ["CD4", "CD8", "LYZ"]
     assert len(pczoo.read_counts(cells, documents="rows")) == 3

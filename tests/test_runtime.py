@@ -73,6 +73,7 @@ def test_an_interrupt_ends_the_zoo_within_an_epoch(toy, epochs):
     hooks.append(
         lambda: len(seen) == 5 and signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
     )
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits none
     before = set(threading.enumerate())
     with pytest.raises(KeyboardInterrupt):
         pczoo.fit_zoo(*toy, n_topics=4, random_state=0, verbose=False)

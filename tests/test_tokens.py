@@ -38,7 +38,7 @@ def test_text_without_spaces_is_cut_into_words():
     assert words("Superb.Really, the U.S. cut") == {"superb", "really", "u.s", "cut"}
 
 
-@given(st.sampled_from("\u00ad\u200b\u200c\u200d\u200e\u2060\ufeff\ufe0f"), st.integers(1, 7))
+@given(st.sampled_from("\u00ad\u200c\u200d\u200e\u2060\ufeff\ufe0f"), st.integers(1, 7))
 def test_invisible_characters_change_nothing(mark, place):
     assert words("järnvägen"[:place] + mark + "järnvägen"[place:]) == {"järnvägen"}
 

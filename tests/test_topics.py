@@ -19,7 +19,9 @@ def model():
     model = reference.with_parameters(pczoo.LDA, TOPICS, [3.0, -1.0])
     shares = np.array([[0.75, 0.25], [0.0, 1.0], [0.0, 1.0]])
     data = model.schema_.words_only(X[:3])
-    averages = Averages.of(model.fit_, model.fit_.calibrated(shares, shares @ model.coef_.T, data))
+    averages = Averages.of(
+        model.fit_, data, model.fit_.calibrated(shares, shares @ model.coef_.T, data)
+    )
     model.record_ = replace(model.record_, averages=averages)
     model.topic_prevalence_, model.word_counts_ = np.array([0.25, 0.75]), np.array([90, 9, 30, 1])
     return model

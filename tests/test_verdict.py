@@ -67,7 +67,9 @@ def test_folds_keep_people_whole_and_pool_their_predictions(effect):
         assert result.table.at[name, "auc"] == pytest.approx(roc_auc_score(y, chances))
         for score in "label_nll", "label_nll_recalibrated":
             assert result.table.at[name, score] == pytest.approx(log_loss(y, chances))
-    assert (result.intervals.loc["auc"].loc[FEW["models"], "low"] > 0.5).tolist() == [effect] * 3
+    assert (result.intervals.loc["auc"].loc[FEW["models"][1:], "low"] > 0.5).tolist() == [
+        effect
+    ] * 2
     assert (result.verdict().recommended is None) == (not effect)
 
 

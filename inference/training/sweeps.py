@@ -56,7 +56,8 @@ class Sweep:
 
     def steps(self, *arguments: Any) -> Any:
         """One compiled call, of up to `STEPS_PER_CALL` steps."""
-        program = self._programs.get(shapes_of(arguments), lambda: self._compile(*arguments))
+        key = shapes_of(arguments), jax.dtypes.canonicalize_dtype(float)
+        program = self._programs.get(key, lambda: self._compile(*arguments))
         return program(*arguments)
 
     def __call__(

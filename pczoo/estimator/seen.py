@@ -52,8 +52,10 @@ class Marks(NamedTuple):
             sketches(counts, words),
             X.ids if isinstance(X, Corpus) and X.id_column else None,
         )
+        # No match can be checked against the counts, so each key is made surer by a second.
+        near = keys[:, 1:] + np.roll(keys[:, 1:], 1, axis=1)
         names = _hashes(ids, len(keys)), _hashes(given_groups(X, groups), len(keys))
-        return cls(keys[:, :1], keys[:, 1:], *names, ids is not None and _counts_up(ids))
+        return cls(keys[:, :1], near, *names, ids is not None and _counts_up(ids))
 
     def take(self, rows: Mask) -> "Marks":
         """Those of some of the documents."""

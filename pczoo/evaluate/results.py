@@ -90,7 +90,7 @@ class Evidence:
         metrics = self.cards[model].metrics
         witnesses = metrics[score].witnesses
         if self.head is not None and score != "word_nll":
-            witnesses += minority(metrics[next(iter(self.head.criteria))])
+            witnesses += minority(metrics.get(next(iter(self.head.criteria)), metrics[score]))
         found = margin(influence, self.groups, witnesses, crossed=self.n_folds > 0)
         return Margin(np.nan, self.fault) if self.fault else found
 

@@ -154,6 +154,11 @@ def verdict_of(result: Results) -> Verdict:
     tied, distrusted = _ties(result, score, ranked), _distrusted(result)
     gains = {model: _gain(result, score, model, reference) for model in ranked if reference}
     useful = [model for model in gains if gains[model].low > 0]
+    by_ranking = None
+    if reference and not useful and gains[ranked[0]].size > 0:
+        # With few cases a loss is noisier than a ranking. One model gets that second chance.
+        by_ranking = _gain(result, headline, ranked[0], reference)
+        useful = ranked[:1] * bool(by_ranking.low > 0)
     topical = [model for model in useful if isinstance(result.models[model], TopicModel)]
     others = [model for model in ranked if not isinstance(result.models[model], TopicModel)]
     known = "the base rate" if reference == "Base rate" else "the covariates alone"
@@ -178,6 +183,11 @@ def verdict_of(result: Results) -> Verdict:
             else f"No topic model here is shown to beat {known}."
         )
         gain = f"Its {name} is better than that of {known} by {_amount(gains[chosen])}."
+        if by_ranking is not None:
+            other = NAMES.get(headline, headline)
+            why = (
+                f"That may be chance, but it is clearly ahead in {other}, by {_amount(by_ranking)}."
+            )
         reasons = [f"Use {chosen}.", gain, why]
     if len(ranked) > 1 and (useful or not gains):
         reasons.append(_best_sentence(result, score, tied))

@@ -82,12 +82,10 @@ def planted_topics(
 
     by_strength = np.take_along_axis(weights, np.argsort(-weights.sum(-1), axis=0)[..., None], 0)
     n_signs = 2 if recipe.topics_for_both_signs * labels.shape[1] <= room else 1
-    ranked = [
-        topic
-        for sides in by_strength[:n_signs]
-        for topic in sorted(sides[sides.any(axis=1)], key=np.sum, reverse=True)
-    ]
-    planted = normalise(
-        np.reshape(ranked[: int(recipe.planted_share * room)], (-1, counts.shape[1]))
-    )
+    planted = np.empty((0, counts.shape[1]))
+    for sides in by_strength[:n_signs]:
+        for topic in map(normalise, sorted(sides[sides.any(axis=1)], key=np.sum, reverse=True)):
+            is_new = (np.sqrt(planted) @ np.sqrt(topic) < recipe.same_direction).all()
+            if is_new and len(planted) + 1 <= recipe.planted_share * room:
+                planted = np.vstack([planted, topic])
     return np.asarray((1 - recipe.unigram_share) * planted + recipe.unigram_share * unigram)

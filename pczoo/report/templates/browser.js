@@ -40,7 +40,8 @@
     if (lower === null) return element(tag, `${figure(mean, spread(found))} (no interval)`, "number");
     const side = lower > found.overall ? "higher" : upper < found.overall ? "lower" : "";
     const [middle, low, high] = [mean, lower, upper].map((value) => figure(value, upper - lower));
-    return element(tag, `${{ higher: "▴ ", lower: "▾ ", "": "" }[side]}${middle} (${low} to ${high})`, `number ${side}`);
+    const mark = { higher: "▴ ", lower: "▾ " }[side] ?? "";
+    return element(tag, `${mark}${middle} (${low} to ${high})`, `number ${side}`);
   }
 
   function drawList() {
