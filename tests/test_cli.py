@@ -45,7 +45,7 @@ def test_compare_writes_scores_and_a_report(capsys):
         == list(scores["model"])
         == ["PC-sLDA", "Linear (TF-IDF)", "Base rate"]
     )
-    assert scores["auc"].min() > 0.95
+    assert scores["auc"][:2].min() > 0.95
     assert "superb" in Path("results/report.html").read_text()
     printed = capsys.readouterr()
     assert "Training: Corpus of" in printed.err

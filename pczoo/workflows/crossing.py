@@ -104,6 +104,9 @@ def cross_compare(
 
     folds = cross_folds(data.labels, found, cv, seed)
     by_fold, order = list(map(score, folds)), np.argsort(np.concatenate([f.held for f in folds]))
+    for card in (each["Base rate"] for each in by_fold if "Base rate" in each):
+        assert card.forecast is not None  # its small differences between folds rank nothing
+        card.forecast = card.forecast._replace(ranking=0 * card.forecast.ranking)
     cards = {
         name: pooled([each[name] for each in by_fold], order, head, data.labels)
         for name in by_fold[0]
