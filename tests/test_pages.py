@@ -164,7 +164,7 @@ def test_another_outcome_has_its_own_name_and_enough_digits(page, many_classes):
     model, test = many_classes
     years = test.facts()[["year"]]
     page.set_content(pczoo.browse(model, test, y=years).html)
-    expect(page.locator("#summary")).to_contain_text("observed year where")
+    expect(page.locator("#summary")).to_contain_text("“year” where")
     mean, lower, upper = map(
         float, re.findall(r"[\d.]+", page.inner_text("#topic-outcomes td.number"))
     )

@@ -30,6 +30,8 @@ SLOTS_PER_WORD = 2
 """Every step also pays for all of topics × words, so a large vocabulary raises those limits."""
 BLOCK_CELLS = 2**20
 """Word slots × topics that stay in a CPU's cache, where the solver runs about four times faster."""
+MOST_LANES, LANE_SLOTS_PER_WORD = 16, 4
+"""Each lane also pays for all of topics × words, so it must have several slots for each word."""
 MAX_KEPT_SLOTS = 2**24
 """Batches are kept packed up to 128 MiB. Beyond that each is packed when it is needed."""
 NARROWEST_TILE, FEWEST_TILES, FEWEST_DOCS = 8, 16, 8
@@ -41,10 +43,11 @@ GROWTH = 1.02
 
 
 class Plan(NamedTuple):
-    """The compiled shape of a minibatch: a stack of blocks of documents."""
+    """The compiled shape of a minibatch: a stack of blocks of documents, in lanes."""
 
     n_blocks: int
     block: Layout
+    n_lanes: int = 1
 
 
 def choose_plan(counts: csr_array, n_topics: int, n_devices: int = 1) -> Plan:
@@ -62,7 +65,9 @@ def choose_plan(counts: csr_array, n_topics: int, n_devices: int = 1) -> Plan:
     n_tiles = min(in_batch, ladder(in_block, FEWEST_TILES))
     n_blocks = n_devices * -(-in_batch // (n_tiles * n_devices))
     doc_slots = ladder(n_tiles / max(tiles.mean(), 1), FEWEST_DOCS)
-    return Plan(n_blocks, Layout(doc_slots, n_tiles, width))
+    affordable = ladder(in_batch * width / (LANE_SLOTS_PER_WORD * n_words) / 2)
+    n_lanes = min(n_blocks, affordable, MOST_LANES) if n_devices == 1 else 1
+    return Plan(n_blocks, Layout(doc_slots, n_tiles, width), n_lanes)
 
 
 def spread(rows: Indices, marked: Mask, seed: int) -> Indices:

@@ -25,7 +25,7 @@ from pczoo.inference.runtime.compiled import shapes_of, stored
 from pczoo.inference.runtime.devices import Devices
 from pczoo.inference.runtime.tiles import padded_vocabulary
 from pczoo.inference.shapes import Scalar, Tensor, normalise, product
-from pczoo.inference.training.sweeps import Sweep
+from pczoo.inference.training.sweeps import Step, Sweep
 from pczoo.inference.word_model import WordModel
 
 SETTLING_STEPS = 20
@@ -105,10 +105,10 @@ EM = Method(_em, 8, 0, (0.4, 0.4, 0.4, 0.2, 0.1, 0.06))
 CVB0 = Method(_cvb0, 0, CVB0_STEPS, (0.8, 0.8, 0.8, 0.8, 0.4, 0.1))
 
 
-def _update(
-    method: Method, word_topic: Tensor, blocks: Documents, rate: Scalar, inner: Inner
+def _expected(
+    method: Method, word_topic: Tensor, blocks: Documents, lane: Scalar, inner: Inner
 ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-    """Move the running counts towards one batch's. Also returns its shares, and its fit."""
+    """The counts of words by topic if all blocks were like these, and their fit and shares."""
     probs = word_topic / word_topic.sum(axis=0)
 
     factors = inner.batch_factors
@@ -130,7 +130,11 @@ def _update(
         exposure = product(factors.T, tokens / tokens.sum(axis=0) / totals)
         total = total.at[: len(exposure)].divide(exposure)
     expected = blocks.scale[0] / len(blocks.scale) * total + inner.pseudo_counts
-    return word_topic + rate * inner.free * (expected - word_topic), (doc_topic, fit.sum())
+    return expected, (fit.mean(), doc_topic)
+
+
+def _update(word_topic: Tensor, expected: Tensor, rate: Scalar, inner: Inner) -> Tensor:
+    return word_topic + rate * inner.free * (expected - word_topic)
 
 
 def learn_alpha(doc_topic: Matrix, lengths: Vector, alpha: Vector) -> Vector:
@@ -191,7 +195,7 @@ def fit_online(
         priors.word_model.traced(),
         shapes_of(priors.batch_factors),
     )
-    sweep = stored(key, lambda: Sweep(partial(_update, method), Devices()))
+    sweep = stored(key, lambda: Sweep(Step(partial(_expected, method), _update), Devices()))
     alpha, factors = priors.alpha.astype(np.float32), jax.device_put(priors.batch_factors)
 
     def epoch(size: float, em_steps: int, cvb0_steps: int) -> float:
@@ -199,9 +203,9 @@ def fit_online(
         inner = Inner(free, alpha, pseudo_counts, priors.word_model, factors, em_steps, cvb0_steps)
         order, rates = rng.permutation(len(batches)), np.full(len(batches), size)
         state, results = sweep(state, batches, order, rates, inner, labelled=False)
-        for index, (doc_topic, _) in results.items():
+        for index, (_, doc_topic) in results.items():
             batches.remember(index, doc_topic)
-        return sum(float(fit) for _, fit in results.values())
+        return sum(float(fit) for fit, _ in results.values())
 
     # The averaging spans the same part of the corpus, however many its batches.
     finer = min(1.0, BATCHES_PER_EPOCH / len(batches))

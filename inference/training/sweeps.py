@@ -1,13 +1,16 @@
-"""Take a step for each minibatch, several to a compiled call.
+"""Take a step for each minibatch of an epoch.
 
-XLA allocates its scratch memory anew in every call. With a large vocabulary, merely touching that
-memory takes a third of a step.
+XLA runs a step on one core. So a large minibatch is cut into lanes, which free cores work on side
+by side. The lanes follow from the data alone, so a seed gives the same model on any machine's
+cores. Small minibatches go several to a compiled call, since XLA allocates its scratch memory anew
+in each.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,13 +22,55 @@ from pczoo.inference.runtime.batches import Minibatches
 from pczoo.inference.runtime.compiled import Optimisation, compiler_options, shapes_of
 from pczoo.inference.runtime.devices import Devices
 from pczoo.inference.runtime.memo import Memo
-from pczoo.inference.runtime.threads import stop_if_cancelled
+from pczoo.inference.runtime.threads import stop_if_cancelled, thread_map
 from pczoo.inference.runtime.tiles import stack
 
 STEPS_PER_CALL = 8
 
-Step = Callable[[Any, Documents, Any, Any], tuple[Any, Any]]
-"""(state, batch, rate, settings) ↦ (state, result)."""
+
+class Step(NamedTuple):
+    """A step in two halves.
+
+    Attributes
+    ----------
+    estimate
+        (state, blocks, lane, settings) ↦ (estimate, (value, what it found of each block)). Both the
+        estimate, such as a gradient, and the value are for the whole corpus, so lanes average them.
+    update
+        (state, estimate, rate, settings) ↦ state.
+    """
+
+    estimate: Callable[..., tuple[Any, tuple[Any, Any]]]
+    update: Callable[..., Any]
+
+
+def _several(
+    step: Step, state: Any, group: Documents, rates: Any, settings: Any, count: Any
+) -> Any:
+    """Whole steps for the first `count` batches of a group."""
+    estimate = jax.jit(partial(step.estimate))  # traced once, for its shapes and for the loop
+
+    def estimated(state: Any, turn: Any) -> Any:
+        return estimate(state, jax.tree.map(lambda leaf: leaf[turn], group), 0, settings)
+
+    def take(turn: Any, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+        state, log = carry
+        found, result = estimated(state, turn)
+        log = jax.tree.map(lambda rows, new: rows.at[turn].set(new), log, result)
+        return step.update(state, found, rates[turn], settings), log
+
+    shapes = jax.eval_shape(estimated, state, 0)[1]
+    blank = jax.tree.map(lambda s: jnp.zeros((len(rates), *s.shape), s.dtype), shapes)
+    return jax.lax.fori_loop(0, count, take, (state, blank))
+
+
+def _one_lane(step: Step, *arguments: Any) -> Any:
+    return step.estimate(*arguments)
+
+
+def _join_lanes(step: Step, state: Any, estimates: list[Any], rate: Any, settings: Any) -> Any:
+    mean = jax.tree.map(lambda *parts: sum(parts) / len(parts), *estimates)
+    return step.update(state, mean, rate, settings)
 
 
 class Sweep:
@@ -34,31 +79,55 @@ class Sweep:
     def __init__(self, step: Step, devices: Devices) -> None:
         self.step, self.devices, self._programs = step, devices, Memo()
 
-    def _compile(self, *arguments: Any) -> Callable[..., Any]:
+    def _compiled(self, function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
         """Only the machine code is kept. A trace would hold stale copies of the user's arrays."""
-        step = jax.jit(partial(self.step))  # traced once, for its shapes and for the loop
 
-        def steps(state: Any, group: Documents, rates: Any, settings: Any, count: Any) -> Any:
-            def take(state: Any, turn: Any) -> tuple[Any, Any]:
-                batch = jax.tree.map(lambda leaf: leaf[turn], group)
-                return step(state, batch, rates[turn], settings)
+        def build() -> Callable[..., Any]:
+            jitted = jax.jit(
+                partial(function, self.step), donate_argnums=() if function is _one_lane else 0
+            )
+            return jitted.lower(*arguments).compile(compiler_options(Optimisation.MEDIUM))
 
-            def record(turn: Any, carry: tuple[Any, Any]) -> tuple[Any, Any]:
-                state, result = take(carry[0], turn)
-                return state, jax.tree.map(lambda log, new: log.at[turn].set(new), carry[1], result)
+        key = function, shapes_of(arguments), jax.dtypes.canonicalize_dtype(float)
+        return self._programs.get(key, build)
 
-            shapes = jax.eval_shape(take, state, 0)[1]
-            blank = jax.tree.map(lambda s: jnp.zeros((len(rates), *s.shape), s.dtype), shapes)
-            return jax.lax.fori_loop(0, count, record, (state, blank))
+    def _in_groups(
+        self, state: Any, batches: Iterator[Documents], rates: Any, settings: Any
+    ) -> Iterator[tuple[Any, list[Any]]]:
+        for first in range(0, len(rates), STEPS_PER_CALL):
+            group = list(islice(batches, STEPS_PER_CALL))
+            docs = self.devices.deal(stack(group + group[:1] * (STEPS_PER_CALL - len(group))))
+            given = state, docs, np.resize(rates[first:], STEPS_PER_CALL), settings, len(group)
+            state, log = self._compiled(_several, *given)(*given)
+            leaves, tree = jax.tree.flatten(jax.device_get(log))
+            yield state, [tree.unflatten(turn) for turn in zip(*leaves, strict=True)]
 
-        options = compiler_options(Optimisation.MEDIUM)
-        return jax.jit(steps, donate_argnums=0).lower(*arguments).compile(options)
+    def _in_lanes(
+        self, n_lanes: int, state: Any, batches: Iterator[Documents], rates: Any, settings: Any
+    ) -> Iterator[tuple[Any, list[Any]]]:
+        settings, programs = jax.device_put(settings), {}
 
-    def steps(self, *arguments: Any) -> Any:
-        """One compiled call, of up to `STEPS_PER_CALL` steps."""
-        key = shapes_of(arguments), jax.dtypes.canonicalize_dtype(float)
-        program = self._programs.get(key, lambda: self._compile(*arguments))
-        return program(*arguments)
+        def call(function: Callable[..., Any], *arguments: Any) -> Any:
+            if function not in programs:
+                programs[function] = self._compiled(function, *arguments)
+            return programs[function](*arguments)
+
+        def work(docs: Documents, lane: int) -> Any:
+            own = jax.tree.map(
+                lambda leaf: leaf.reshape(n_lanes, len(leaf) // n_lanes, *leaf.shape[1:])[lane],
+                docs,
+            )
+            estimate, result = call(_one_lane, state, own, lane, settings)
+            return estimate, jax.tree.map(np.asarray, result)
+
+        for docs, rate in zip(batches, rates, strict=True):
+            estimates, results = zip(*thread_map(partial(work, docs), range(n_lanes)), strict=True)
+            state = call(_join_lanes, state, estimates, rate, settings)
+            values, found = zip(*results, strict=True)
+            yield (
+                state,
+                [(np.mean(values), jax.tree.map(lambda *parts: np.concatenate(parts), *found))],
+            )
 
     def __call__(
         self,
@@ -75,23 +144,18 @@ class Sweep:
 
         A step that is not `labelled` is given the words alone, and so is compiled for any labels.
         """
-        logs: list[Any] = []
-        for first in range(0, len(order), STEPS_PER_CALL):
+        hidden = {} if labelled else {"labels": None, "covariates": None}
+        given = (
+            state,
+            (batches[i]._replace(**hidden) for i in order),
+            rates.astype(np.float32),
+            settings,
+        )
+        n_lanes, results = batches.plan.n_lanes, []
+        calls = self._in_lanes(n_lanes, *given) if n_lanes > 1 else self._in_groups(*given)
+        for newest, found in calls:
+            state, results = newest, results + found
             stop_if_cancelled()
-            # The next batches are packed while the last call is still running.
-            group = [batches[index] for index in order[first : first + STEPS_PER_CALL]]
-            if not labelled:
-                group = [docs._replace(labels=None, covariates=None) for docs in group]
-            docs = self.devices.deal(stack(group + group[:1] * (STEPS_PER_CALL - len(group))))
-            if logs:
-                logs[-1] = jax.device_get(logs[-1])
-                if time.monotonic() > deadline:
-                    break
-            own_rates = np.resize(rates[first:], STEPS_PER_CALL).astype(np.float32)
-            state, log = self.steps(state, docs, own_rates, settings, len(group))
-            logs.append(log)
-        logs[-1] = jax.device_get(logs[-1])
-        tree = jax.tree.structure(logs[0])
-        turns = (turn for log in logs for turn in zip(*jax.tree.leaves(log), strict=True))
-        results = (jax.tree.unflatten(tree, turn) for turn in turns)
+            if time.monotonic() > deadline:
+                break
         return state, dict(zip(order.tolist(), results, strict=False))

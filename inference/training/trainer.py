@@ -12,12 +12,12 @@ from numpyro.distributions import biject_to
 from pczoo.inference.documents import Documents
 from pczoo.inference.embedders.newton import Newton
 from pczoo.inference.objective import Objective, Report
-from pczoo.inference.runtime.batches import Minibatches
+from pczoo.inference.runtime.batches import MOST_LANES, Minibatches
 from pczoo.inference.runtime.devices import Devices
 from pczoo.inference.shapes import Params, Scalar, Tensor
 from pczoo.inference.training.blocks import evaluate_blocks
 from pczoo.inference.training.online import SETTLING_STEPS
-from pczoo.inference.training.sweeps import Sweep
+from pczoo.inference.training.sweeps import Step, Sweep
 
 ADAM = optax.scale_by_adam(b2=0.99)
 FEW_STEPS = Newton(em_steps=2, max_steps=1, cg_steps=4, tolerance=0.01)
@@ -74,13 +74,19 @@ class Trainer:
         def log_density(blocks: Documents, params: Params, hyper: Any, key: Tensor) -> Any:
             return evaluate_blocks(objective, self.constrained(params), blocks, head, hyper, key)
 
-        def step(state: State, blocks: Documents, rate: Scalar, settings: Any) -> tuple[State, Any]:
+        def estimate(state: State, blocks: Documents, lane: Scalar, settings: Any) -> Any:
             leaves, steps, key = settings
-            key, thinning_key = jax.random.split(jax.random.fold_in(key, state.adam.count))
+            key, thinning_key = jax.random.split(
+                jax.random.fold_in(key, MOST_LANES * state.adam.count + lane)
+            )
             hyper = jax.tree.unflatten(structure, leaves)
             blocks, hyper = _thinned(blocks, hyper, steps.thinning, thinning_key)
             with_gradient = jax.value_and_grad(devices.average(log_density), 1, has_aux=True)
             result, gradient = with_gradient(blocks, state.params, hyper, key)
+            return gradient, result
+
+        def update(state: State, gradient: Params, rate: Scalar, settings: Any) -> State:
+            _, steps, _ = settings
             directions, adam = ADAM.update(gradient, state.adam)
             params = {
                 name: optax.tree.add_scale(
@@ -91,11 +97,9 @@ class Trainer:
                 for name, direction in directions.items()
             }
             newest = steps.averaging / (steps.averaging + state.adam.count)
-            return State(
-                params, optax.incremental_update(params, state.average, newest), adam
-            ), result
+            return State(params, optax.incremental_update(params, state.average, newest), adam)
 
-        self.sweep = Sweep(step, devices)
+        self.sweep = Sweep(Step(estimate, update), devices)
 
     def constrained(self, params: Params) -> Params:
         """Unconstrained params, as the objective takes them."""

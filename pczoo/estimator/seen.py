@@ -101,8 +101,8 @@ class Seen:
 
     def _chance(self, keys: Keys) -> float:
         """How often a new document would share a key: as often as these do with another unit."""
-        named = np.maximum(self.marks.id, self.marks.group)[:, 0]
-        units = np.where(named > 0, self.groups, -1 - np.arange(len(keys)))
+        named = np.where(self.marks.group > 0, self.marks.group, self.marks.id)[:, 0]
+        units = np.where(named > 0, pd.factorize(named)[0], -1 - np.arange(len(keys)))
         by_key = pd.Series(np.repeat(units, keys.shape[1])).groupby(keys.ravel())
         shared = (by_key.transform("min") != by_key.transform("max")).to_numpy().reshape(keys.shape)
         return float((shared & (keys > 0)).any(axis=1).mean())
@@ -111,9 +111,9 @@ class Seen:
         n_docs, found = np.count_nonzero(keys[:, 0]), (_matches(keys, known) >= 0).sum()
         if found <= MOST_STRAYS * n_docs:
             return False
-        chance = min(self._chance(known), most_chance)
+        chance = min(min(self._chance(known), most_chance) + MOST_STRAYS, 1)
         error = np.sqrt(chance * (1 - chance) * n_docs * (1 + 2 * n_docs / len(known)))
-        return bool(found > (chance + MOST_STRAYS) * n_docs + 3 * error)
+        return bool(found > chance * n_docs + 3 * error)
 
     def has_copies(self, marks: Marks) -> bool:
         """Whether more of these documents are copies or near copies than chance explains."""

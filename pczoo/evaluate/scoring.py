@@ -200,6 +200,8 @@ def pooled(cards: list[Scorecard], order: Indices, head: Head | None, labels: Ma
     if head is None or cards[0].forecast is None:
         return card
     score_forecast(card, head, labels, jax.tree.map(joined, *(each.forecast for each in cards)))
+    if (seen := card.documents.get("label_log_prob_train_mode")) is not None:
+        card.row["label_nll_train_mode"] = metrics.ratio(-seen, head.count(labels)).value
     sizes = np.cumsum([len(np.asarray(each.metrics["label_nll"].influence)) for each in cards])
     n_labels = np.split(head.count(labels)[np.argsort(order)], sizes[:-1])
     for name in "label_nll_recalibrated", "label_nll_integrated":

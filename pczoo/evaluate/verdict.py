@@ -121,9 +121,9 @@ def _against_baselines(result: Results, score: str, chosen: str, others: list[st
             f"If only the prediction matters, use {rival}, which has no topics: its {name} is "
             f"better than that of {chosen} by {_amount(ahead)}."
         )
-    leader, trailer, gap = (rival, chosen, ahead) if ahead.size > 0 else (chosen, rival, behind)
+    side, gap = ("ahead of", ahead) if ahead.size > 0 else ("behind", behind)
     return (
-        f"{rival} is the best model without topics. {leader} is ahead of {trailer} in {name} by "
+        f"The best model without topics, {rival}, is {side} {chosen} in {name} by "
         f"{_amount(gap)}{'' if gap.low > 0 else ', which may be chance'}."
     )
 

@@ -14,11 +14,12 @@ from pczoo.estimator.model import TopicModel
 from pczoo.evaluate.results import Results
 from pczoo.models import Survival
 from pczoo.models.heads.follow_up import kaplan_meier
-from pczoo.plots.style import axes, colours, plain
+from pczoo.plots.style import axes, colours, legend_above, plain
 
 GRID = np.linspace(0, 1, 201)
 N_BINS = 10
-MIN_BIN = 5
+FEWEST_IN_BIN = 5, 25
+"""A bin holds at least the first of these in a small test, and the second in a large one."""
 
 
 def _predictions(result: Results) -> Iterator[tuple[dict[str, Any], Matrix, Matrix]]:
@@ -41,7 +42,7 @@ def roc(result: Results, ax: Axes | None = None) -> Axes:
     -------
     Axes
     """
-    ax = axes(ax, (6.2, 4))
+    ax = axes(ax, (5, 4.8))
     for style, labels, predicted in _predictions(result):
         curves = [
             np.interp(GRID, *roc_curve(truth[~np.isnan(truth)], chance[~np.isnan(truth)])[:2])
@@ -52,16 +53,17 @@ def roc(result: Results, ax: Axes | None = None) -> Axes:
             ax.plot(np.append(0, GRID), np.append(0, np.mean(curves, axis=0)), **style)
     ax.plot([0, 1], [0, 1], color="0.7", linestyle="--", label="chance")
     ax.set(xlabel="false positive rate", ylabel="true positive rate")
-    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    legend_above(ax)
     return ax
 
 
 def _merged(sizes: Indices) -> Indices:
     """A new number for each bin, so that a sparse one joins its neighbours and none is dropped."""
+    fewest = np.clip(sizes.sum() / 25, *FEWEST_IN_BIN)
     numbers, number, held = np.zeros(len(sizes), np.intp), 0, 0
     for place in reversed(range(len(sizes))):  # the confident predictions are at the top
         numbers[place], held = number, held + sizes[place]
-        if held >= MIN_BIN and sizes[:place].sum() >= MIN_BIN:
+        if min(held, sizes[:place].sum()) >= fewest:
             number, held = number + 1, 0
     return numbers
 
@@ -83,7 +85,7 @@ def calibration(result: Results, ax: Axes | None = None, label: str | None = Non
     names = [] if result.head is None else result.head.outcome_names
     if label is not None:
         check_choice("label", label, names)
-    ax = axes(ax, (6.2, 4))
+    ax = axes(ax, (5, 4.8))
     for style, labels, predicted in _predictions(result):
         shown = ~np.isnan(labels) & [label in (None, name) for name in names]
         if not shown.any():
@@ -96,7 +98,7 @@ def calibration(result: Results, ax: Axes | None = None, label: str | None = Non
     ends = ax.get_xlim()
     ax.plot(ends, ends, color="0.7", linestyle="--", label="calibrated")
     ax.set(xlabel="mean prediction", ylabel="mean observed outcome")
-    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    legend_above(ax)
     return ax
 
 
@@ -124,7 +126,7 @@ def risk_groups(result: Results, model: str | None = None, ax: Axes | None = Non
         result.head.decode(result.encoded_labels[known]).T,
         result.rankings[model][known, 0],
     )
-    thirds, ax = np.argsort(np.argsort(risk, kind="stable")) * 3 // len(risk), axes(ax, (6.2, 4))
+    thirds, ax = np.argsort(np.argsort(risk, kind="stable")) * 3 // len(risk), axes(ax, (5, 4.8))
     for third, name, colour in zip(
         np.unique(thirds), ("lowest", "middle", "highest"), "073", strict=False
     ):
@@ -138,7 +140,7 @@ def risk_groups(result: Results, model: str | None = None, ax: Axes | None = Non
     ax.set(
         xlabel=plain(result.head.coding.names[0]), ylabel="part without the event", ylim=(0, 1.02)
     )
-    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    legend_above(ax)
     return ax
 
 

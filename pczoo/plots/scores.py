@@ -68,6 +68,10 @@ def landscape(result: Results, ax: Axes | None = None) -> Axes:
                 text, tuple(place), xytext=(0, 10), textcoords="offset points", ha=side, fontsize=9
             )
     ax.margins(0.08)
+    ax.update_datalim(
+        [(table["word_nll"].mean() + side, table["label_nll"].mean()) for side in (-0.01, 0.01)]
+    )
+    ax.ticklabel_format(useOffset=False)
     sizes = iter(np.linspace(16, 8, table["word_nll"].count()))
     for (name, colour), marker in zip(colours(table.index).items(), cycle(MARKERS)):
         row = table.loc[name]
@@ -133,11 +137,11 @@ def losses(result: Results, ax: Axes | None = None) -> Axes:
     for place, column in enumerate(table):
         (name, colour), offset = LOSSES[column], (place + 0.5) * width - 0.45
         bars = ax.bar(places + offset, table[column], width, label=name, color=colour)
-        ax.bar_label(bars, fmt=f"{{:.{digits}f}}", fontsize=9, rotation=90 * (digits > 2))
+        ax.bar_label(bars, fmt=f"{{:.{digits}f}}", fontsize=9, rotation=90, padding=2)
     if len(result.base_rate):
         name = str(result.base_rate.name).lower()
         ax.axhline(result.base_rate["label_nll"], color="0.4", linestyle="--", label=name, zorder=0)
-    ax.margins(y=0.14)
+    ax.margins(y=0.17)
     ax.set_xticks(places, list(map(plain, table.index)))
     ax.set(ylabel=LABEL_AXIS)
     ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)

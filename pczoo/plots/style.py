@@ -24,3 +24,15 @@ def plain(text: Any) -> str:
 def colours(names: Any) -> dict[Any, str]:
     """A colour for each model, the same in every figure of one comparison."""
     return {name: f"C{index}" for index, name in enumerate(names)}
+
+
+def legend_above(ax: Axes) -> None:
+    """A legend that hides no curve, and leaves the figure narrow enough for a phone."""
+    ax.legend(
+        frameon=False,
+        loc="lower center",
+        bbox_to_anchor=(0.45, 1),
+        ncols=3,
+        columnspacing=1,
+        handlelength=1.4,
+    )

@@ -14,7 +14,7 @@ from pczoo import plots
 from pczoo.data.files import write_text
 from pczoo.estimator.model import TopicModel
 from pczoo.evaluate.results import Results, criteria
-from pczoo.evaluate.verdict import OVERCONFIDENT, Verdict, verdict_of
+from pczoo.evaluate.verdict import OVERCONFIDENT, Verdict, listing, verdict_of
 from pczoo.interpret.outcomes import topic_outcomes
 from pczoo.models import Survival
 from pczoo.report import glossary, tables
@@ -135,6 +135,7 @@ def write_report(
         "comparison.html",
         title=title,
         verdict=verdict,
+        listing=listing,
         browser=None if first is None else _browser(first, result),
         first=first,
         why=why,

@@ -22,6 +22,7 @@
   // The width of an interval sets the digits, so that a year is not rounded to its century.
   const figure = (value, width) => value.toFixed(Math.min(Math.max(1 - Math.floor(Math.log10(width || 0.1)), 0), 8)).replace("-", "−");
   const spread = (found) => Math.max(...found.mean) - Math.min(...found.mean);
+  const usualWidth = (found) => found.upper.map((upper, number) => upper - found.lower[number]).filter(Boolean).sort((a, b) => a - b).find((_, place, all) => place >= all.length / 2 - 0.5);
   const outcome = () => data.outcomes[$("outcome").selectedIndex];
 
   function leadingWords(topic, weight, count) {
@@ -39,7 +40,7 @@
     const [lower, upper] = [found.lower[number], found.upper[number]];
     if (lower === null) return element(tag, `${figure(mean, spread(found))} (no interval)`, "number");
     const side = lower > found.overall ? "higher" : upper < found.overall ? "lower" : "";
-    const [middle, low, high] = [mean, lower, upper].map((value) => figure(value, upper - lower));
+    const [middle, low, high] = [mean, lower, upper].map((value) => figure(value, usualWidth(found)));
     const mark = { higher: "▴ ", lower: "▾ " }[side] ?? "";
     return element(tag, `${mark}${middle} (${low} to ${high})`, `number ${side}`);
   }
@@ -74,11 +75,11 @@
     const parts = [`${topics.length} topics, each with its share of an average document`];
     const found = outcome();
     if (found && data.observed) {
-      parts.push(`, and the observed ${found.label} where the topic is (${data.units}), with a 95% interval. Overall that is ${figure(found.overall, spread(found) / 4)}, and ▴ or ▾ marks an interval above or below it`);
+      parts.push(`, and the observed outcome “${found.label}” where the topic is (${data.units}), with a 95% interval. Overall that is ${figure(found.overall, spread(found) / 4)}, and ▴ or ▾ marks an interval above or below it`);
       const reasons = new Set(found.reason.filter(Boolean));
       if (reasons.size) parts.push(`. Where there is no interval, ${[...reasons].join("; or ")}`);
     } else if (found) {
-      parts.push(`, and the change in the predicted ${found.label} where the topic is (${data.units})`);
+      parts.push(`, and the change in the predicted outcome “${found.label}” where the topic is (${data.units})`);
     }
     if (planted.length) {
       parts.push(`. ${planted.length === 1 ? "One was" : `${planted.length} were`} planted as the words of a label: such a topic is no theme`);
