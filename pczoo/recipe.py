@@ -50,7 +50,7 @@ class Recipe:
     threshold: float = 1.0
     """A word enters a planted topic by as much as its z-score with the label passes this."""
     labels_a_power: float = 1000
-    """Its effect is raised to the power √(labels / this), between 1 and 3."""
+    """Its effect is raised to the power √min(labels / this, outputs), between 1 and 3."""
     topics_for_both_signs: float = 4
     """With this many topics for each label, the words against it are planted too."""
     planted_share: float = 0.8

@@ -6,7 +6,7 @@ Gradient training rarely finds a predictive topic by itself. A planted topic is
 
 z is the word's own z-score with the label, and β its effect in a ridge regression on all the words.
 So a word must both stand out from chance and add to the others. The power grows with the number of
-labels, since more labels pick out the strongest words more surely.
+outputs, which compete for the words, as far as there are labels enough to pick out the strongest.
 """
 
 import numpy as np
@@ -76,7 +76,7 @@ def planted_topics(
     signs = np.array([1, -1] if both_signs else [1])[:, None, None]
     excess = np.maximum(signs * _z_scores(rows, labels) - recipe.threshold, 0)
     effects = np.maximum(signs * _ridge(rows, labels, recipe.ridge).T * tfidf.idf_, 0)
-    power = np.clip(np.sqrt(n_labelled / recipe.labels_a_power), 1, 3)
+    power = np.clip(np.sqrt(min(n_labelled / recipe.labels_a_power, labels.shape[1])), 1, 3)
     unigram = normalise((1 / np.maximum(counts.sum(axis=1), 1e-300)) @ counts + 1e-9)
     weights = np.sqrt(unigram) * excess * effects**power  # by sign, label and word
 

@@ -6,6 +6,7 @@ compare the starts and not the objectives.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -128,6 +129,19 @@ def _final_start(problem: Problem, winner: Candidate) -> tuple[Start, int, Topic
     return start, 1 + winner.best.epoch // 3, winner.topics
 
 
+def _on_all(problem: Problem, winner: Candidate, raced: Solution) -> Solution:
+    """The winner, trained on all the documents. If time runs out, it stays as it raced."""
+    start, n_epochs, topics = _final_start(problem, winner)
+    run, history = start_run(problem, start), list(raced.history)
+    for epoch in range(1, n_epochs + 1):
+        history.append(("final", winner.name, epoch, run.epoch(1.0, problem.deadline), np.nan))
+        problem.tick(f"final run, epoch {epoch} of {n_epochs}")
+        if problem.out_of_time:
+            return replace(raced, converged=False, history=history)
+    fit = fit_at(problem, run.params, start.alpha)
+    return replace(raced, fit=fit, history=history, planted=topics.planted)
+
+
 def train(problem: Problem) -> Solution:
     """Race the starts, and then train the winner on all the documents."""
     n_folds = len(folds_of(problem)) if problem.early_stopping and problem.max_epochs else 0
@@ -139,18 +153,19 @@ def train(problem: Problem) -> Solution:
     history = [row for candidate in candidates for row in candidate.history]
     pairs = zip(winner.best.params, winner.starts, strict=True)
     fits = tuple(fit_at(problem, params, start.alpha) for params, start in pairs)
-    fit, topics = fits[0], winner.topics
-
-    if n_folds and not problem.out_of_time:
-        start, n_epochs, final_topics = _final_start(problem, winner)
-        run = start_run(problem, start)
-        for epoch in range(1, n_epochs + 1):
-            history.append(("final", winner.name, epoch, run.epoch(1.0, problem.deadline), np.nan))
-            problem.tick(f"final run, epoch {epoch} of {n_epochs}")
-            if problem.out_of_time:
-                converged = False
-                break
-        else:
-            fit, topics = fit_at(problem, run.params, start.alpha), final_topics
-    story = winner.best.epoch, converged, history, topics.planted
-    return Solution(fit, winner.name, fits[:n_folds], *story)
+    solution = Solution(
+        fits[0],
+        winner.name,
+        fits[:n_folds],
+        winner.best.epoch,
+        converged,
+        history,
+        winner.topics.planted,
+    )
+    if not n_folds or problem.out_of_time:
+        return solution
+    # Predictions are compiled meanwhile, on a core that the last run leaves free.
+    one_document = problem.data.take(np.arange(1))
+    jobs = [partial(_on_all, problem, winner, solution), partial(fits[0].answer, one_document)]
+    final: Solution = side_by_side(problem, lambda job: job(), jobs)[0]
+    return final
