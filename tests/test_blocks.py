@@ -8,10 +8,10 @@ import reference
 from numpyro.infer.util import log_density
 from scipy.sparse import csr_array
 
-import pczoo
 from pczoo.inference.objective import run
 from pczoo.inference.runtime import batches
 from pczoo.inference.runtime.compiled import quick_jit
+from pczoo.inference.runtime.threads import one_thread
 from pczoo.inference.runtime.tiles import Dataset, Layout, pack, stack
 from pczoo.inference.training.blocks import evaluate_blocks
 from pczoo.models import Bernoulli, Hyper, embed, parameters, pcslda, power_slda
@@ -92,15 +92,20 @@ def test_an_accelerator_gets_whole_batches_and_full_precision(monkeypatch):
     assert all("HIGHEST" in line for line in products)
 
 
-def test_a_fit_in_blocks_finds_the_same_topics(monkeypatch):
+def test_a_fit_in_blocks_and_lanes_finds_the_same_topics_on_any_cores(monkeypatch):
     _, counts, shares = reference.planted(2000)
     y = shares[:, 0] > 0.3
     whole = reference.quiet(init="lda").fit(counts, y)
     monkeypatch.setattr(batches, "BLOCK_CELLS", 1)
-    assert batches.choose_plan(csr_array(counts), 4).n_blocks > 1
+    monkeypatch.setattr(batches, "MOST_LANES", 2)
+    plan = batches.choose_plan(csr_array(counts), 4)
+    assert jax.default_backend() != "cpu" or plan.n_blocks > plan.n_lanes > 1
     cut = reference.quiet(init="lda").fit(counts, y)
+    with one_thread():
+        alone = reference.quiet(init="lda").fit(counts, y)
+    np.testing.assert_allclose(
+        alone.components_, cut.components_, atol=0 if plan.n_lanes > 1 else 1e-4, rtol=0
+    )
     assert abs(cut.components_ - whole.components_).sum(axis=1).max() < 0.05
     np.testing.assert_allclose(cut.topic_prevalence_, whole.topic_prevalence_, atol=0.01)
-    assert (
-        pczoo.compare({"": cut}, counts, y, method=[], integrated=False).table["auc"].item() > 0.95
-    )
+    assert cut.score(counts, y) > 0.9

@@ -100,7 +100,7 @@ class Sweep:
             given = state, docs, np.resize(rates[first:], STEPS_PER_CALL), settings, len(group)
             state, log = self._compiled(_several, *given)(*given)
             leaves, tree = jax.tree.flatten(jax.device_get(log))
-            yield state, [tree.unflatten(turn) for turn in zip(*leaves, strict=True)]
+            yield state, [jax.tree.unflatten(tree, turn) for turn in zip(*leaves, strict=True)]
 
     def _in_lanes(
         self, n_lanes: int, state: Any, batches: Iterator[Documents], rates: Any, settings: Any
@@ -144,14 +144,15 @@ class Sweep:
 
         A step that is not `labelled` is given the words alone, and so is compiled for any labels.
         """
-        hidden = {} if labelled else {"labels": None, "covariates": None}
+        hidden: dict[str, Any] = {} if labelled else {"labels": None, "covariates": None}
         given = (
             state,
             (batches[i]._replace(**hidden) for i in order),
             rates.astype(np.float32),
             settings,
         )
-        n_lanes, results = batches.plan.n_lanes, []
+        results: list[Any] = []
+        n_lanes = batches.plan.n_lanes
         calls = self._in_lanes(n_lanes, *given) if n_lanes > 1 else self._in_groups(*given)
         for newest, found in calls:
             state, results = newest, results + found

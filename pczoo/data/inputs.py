@@ -19,6 +19,8 @@ from pczoo.data.groups import find_groups
 from pczoo.data.tokens import TextRules
 from pczoo.data.validation import as_counts
 
+COMMON_WORD = 5e-4
+"""One unknown word gets a warning if it is this part of the tokens, as a new theme's would be."""
 FAR_MORE, FEWEST_UNKNOWN = 1.5, 20
 """Unknown tokens get a warning at this many times the usual share, if there are this many."""
 
@@ -180,10 +182,12 @@ class Columns:
 
     def _warn_of_unknown_words(self, corpus: Corpus) -> None:
         usual, share = self.unknown_share, corpus.unknown.sum()
-        if usual is None or share <= FAR_MORE * usual + 0.01:
+        if usual is None or not share:
             return
-        n_unknown = corpus.counts.sum() * share / max(1 - share, 1e-9)
-        if n_unknown >= FEWEST_UNKNOWN or not corpus.counts.nnz:
+        n_tokens, commonest = corpus.counts.sum() / max(1 - share, 1e-9), corpus.unknown.max()
+        are_many = share > FAR_MORE * usual + 0.01 and not 0 < share * n_tokens < FEWEST_UNKNOWN
+        one_is_common = commonest > COMMON_WORD and commonest * n_tokens > 3 * FEWEST_UNKNOWN
+        if are_many or one_is_common:
             warnings.warn(
                 f"{share:.1%} of these documents' tokens are words that the model does not know, "
                 f"against {usual:.1%} in documents like training's. The commonest are "
