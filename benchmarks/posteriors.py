@@ -9,6 +9,8 @@ from benchmarks.corpora import show
 from pczoo.arrays import Indices, Vector
 
 N_DRAWS, N_PARTS = 1_000_000, 10
+BY_SHARES = [name for name in pczoo.ZOO if name != "PC-linear"]
+"""The models whose label depends on the words through π alone."""
 
 
 def by_prior_sampling(model: pczoo.TopicModel, counts: Indices, y: Indices) -> Vector:
@@ -26,13 +28,13 @@ def by_prior_sampling(model: pczoo.TopicModel, counts: Indices, y: Indices) -> V
 
 
 def main() -> None:
-    """All six models, under the paper's settings and the defaults. Every third label is flipped."""
+    """Each model, under the paper's settings and the defaults. Every third label is flipped."""
     train, (counts, y) = pczoo.datasets.toy_bars(500, 0), pczoo.datasets.toy_bars(24, 1)
     y = np.where(np.arange(len(y)) % 3, y, 1 - y)
     for title, settings in ("PAPER", pczoo.PAPER), ("Defaults", {}):
         how = {"n_topics": 4, "label_weight": 100, "random_state": 0, "verbose": False} | settings
         rows = {}
-        for name, model in pczoo.fit_zoo(*train, models=list(pczoo.ZOO), **how).items():
+        for name, model in pczoo.fit_zoo(*train, models=BY_SHARES, **how).items():
             truth, found = by_prior_sampling(model, counts, y), pczoo.asymmetry(model, counts, y)
             error = abs(found["label_nll_integrated"] - truth)
             health = pczoo.posterior(model, counts[:8], y[:8])["health"].sel(mode="train")

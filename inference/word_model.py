@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
-from pczoo.inference.runtime.tracing import Traced
 from pczoo.inference.shapes import Tensor
+from pczoo.inference.tracing import Traced
 
 
 class WordModel(ABC):

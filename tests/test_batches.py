@@ -141,3 +141,13 @@ def test_documents_like_trainings_get_no_warning_of_unknown_words():
     train, test = pczoo.read_texts(pd.DataFrame({"text": texts}), "text").split(0.3, min_docs=2)
     assert test.unknown.sum() > 0.1
     quiet(pczoo.LDA, n_topics=3).fit(train).transform(test)
+
+
+def test_one_common_new_word_gets_a_warning_though_unknown_tokens_are_as_few_as_usual():
+    rng = np.random.default_rng(0)
+    texts = [" ".join(f"w{number}" for number in rng.zipf(1.3, 30)) for _ in range(800)]
+    train = pczoo.read_texts(pd.DataFrame({"text": texts[:400]}), "text", min_docs=2)
+    later = [f"{text} covid" if row % 4 == 0 else text for row, text in enumerate(texts[400:])]
+    model = quiet(pczoo.LDA, n_topics=3).fit(train)
+    with pytest.warns(UserWarning, match="commonest are .?covid"):
+        model.transform(pczoo.read_texts(pd.DataFrame({"text": later}), "text", min_docs=1))

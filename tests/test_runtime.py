@@ -11,7 +11,7 @@ import pytest
 
 import pczoo
 from pczoo.inference.runtime import compiled, threads
-from pczoo.inference.runtime.tracing import Traced
+from pczoo.inference.tracing import Traced
 from pczoo.inference.training.trainer import Run
 
 ONES = np.ones(3, np.float32)

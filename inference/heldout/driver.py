@@ -14,8 +14,8 @@ from pczoo.inference.heldout.base import Prior, Settings
 from pczoo.inference.runtime.compiled import Optimisation, compiled
 from pczoo.inference.runtime.threads import thread_map
 from pczoo.inference.runtime.tiles import ladder
-from pczoo.inference.runtime.tracing import Traced
 from pczoo.inference.shapes import Tensor
+from pczoo.inference.tracing import Traced
 from pczoo.inference.word_model import WordModel
 
 Estimator = Callable[[Bag, Prior, Tensor, Settings], Tensor]

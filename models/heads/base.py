@@ -11,7 +11,7 @@ from sklearn.utils import RegressorTags, Tags
 
 from pczoo.arrays import Matrix, Objects, Vector
 from pczoo.inference.runtime.tiles import ladder
-from pczoo.inference.runtime.tracing import Traced
+from pczoo.inference.tracing import Traced
 from pczoo.limits import MAX_SHARE_CELLS, check_size
 from pczoo.models.heads import metrics
 from pczoo.models.heads.coding import Coding, as_numbers, as_table, column_names

@@ -23,10 +23,10 @@ from pczoo.inference.bag import Bag, stacked_bags
 from pczoo.inference.documents import Documents
 from pczoo.inference.runtime.compiled import Optimisation, compiled
 from pczoo.inference.runtime.tiles import DEFAULT_WIDTH, Dataset, Layout, ladder, pack, stack
-from pczoo.inference.runtime.tracing import Traced
 from pczoo.inference.sampling import hmc
 from pczoo.inference.sampling.frame import Frame
 from pczoo.inference.shapes import Tensor
+from pczoo.inference.tracing import Traced
 from pczoo.models import Head, WordModel
 
 N_CHAINS, STEPS_A_CALL = 16, 8

@@ -25,8 +25,8 @@ from pczoo.inference.runtime.chunks import FAINT, map_corpus, padded_table
 from pczoo.inference.runtime.compiled import compiled, shapes_of
 from pczoo.inference.runtime.memo import Memo
 from pczoo.inference.runtime.tiles import Dataset, padded_vocabulary
-from pczoo.inference.runtime.tracing import Traced
 from pczoo.inference.shapes import Params, normalise
+from pczoo.inference.tracing import Traced
 from pczoo.models import Embedder, Head, Hyper
 
 NO_CHANCE = -1e4

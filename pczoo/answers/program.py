@@ -17,8 +17,8 @@ from pczoo.inference.documents import Documents, Words
 from pczoo.inference.objective import Objective, Outcome, run, sketch_of_solver
 from pczoo.inference.runtime.memo import Memo
 from pczoo.inference.runtime.tiles import Dataset, Layout, pack
-from pczoo.inference.runtime.tracing import Traced
 from pczoo.inference.shapes import Params, Scalar, Tensor
+from pczoo.inference.tracing import Traced
 from pczoo.models import Head, Hyper
 
 ANY_KEY = np.zeros(2, np.uint32)

@@ -18,8 +18,8 @@ from pczoo.inference.documents import Documents, Words
 from pczoo.inference.embedders.base import Embedder, Embedding, Term
 from pczoo.inference.embedders.newton import Newton
 from pczoo.inference.objective import run, run_at, with_known_topics
-from pczoo.inference.runtime.tracing import Traced
 from pczoo.inference.shapes import Params, Scalar, Tensor, normalise, product
+from pczoo.inference.tracing import Traced
 from pczoo.models import Head, Hyper, WordModel
 
 

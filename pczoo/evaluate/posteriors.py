@@ -29,10 +29,10 @@ from pczoo.estimator.model import TopicModel
 from pczoo.inference.runtime.compiled import compiled
 from pczoo.inference.runtime.threads import thread_map
 from pczoo.inference.runtime.tiles import Dataset
-from pczoo.inference.runtime.tracing import Traced
 from pczoo.inference.sampling.frame import Frame
 from pczoo.inference.sampling.nuts import nuts
 from pczoo.inference.shapes import Params, Scalar, Tensor
+from pczoo.inference.tracing import Traced
 from pczoo.limits import MAX_SHARE_CELLS, check_size
 
 METHODS = ("nuts", "hmc", "laplace", "map")

@@ -17,8 +17,8 @@ from pczoo.inference.objective import run, sketch_of_solver
 from pczoo.inference.runtime.batches import Minibatches
 from pczoo.inference.runtime.compiled import shapes_of, stored
 from pczoo.inference.runtime.threads import thread_map
-from pczoo.inference.runtime.tracing import Traced
 from pczoo.inference.shapes import Params, Scalar, Tensor
+from pczoo.inference.tracing import Traced
 from pczoo.inference.training.trainer import Run, Steps, Trainer
 from pczoo.models import Documents, Hyper
 
