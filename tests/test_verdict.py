@@ -46,6 +46,16 @@ def test_it_tells_a_tie_from_a_linear_models_win(linear_wins):
     assert ("If only the prediction matters" in str(verdict)) == linear_wins
 
 
+def test_the_auc_beats_chance_exactly_when_its_own_interval_says_so():
+    _, X, shares = planted(400)
+    y = np.random.default_rng(0).random(400) < expit(4 * shares[:, 0] - 1)
+    model = pczoo.LinearBaseline().fit(X[:300], y[:300])
+    result = pczoo.compare({"linear": model}, X[300:], y[300:], **QUICK)
+    gap = result.evidence.difference("auc", "linear", result.evidence.reference)
+    own = result.intervals.loc[("auc", "linear")]
+    assert (gap.low, gap.high) == pytest.approx((own["low"] - 0.5, own["high"] - 0.5))
+
+
 def test_one_rare_class_withholds_only_its_own_intervals():
     _, X, shares = planted(900)
     y = np.where(np.arange(900) % 90 == 0, 3, shares[:, :3].argmax(axis=1))

@@ -94,11 +94,30 @@ class Evidence:
         found = margin(influence, self.groups, witnesses, crossed=self.n_folds > 0)
         return Margin(np.nan, self.fault) if self.fault else found
 
+    def _interval(self, score: str, model: str) -> tuple[float, float, str]:
+        """The ends of one score's own interval, or the reason for none."""
+        value, influence, _ = self.cards[model].metrics[score]
+        assert influence is not None
+        size, reason = self._margin(score, model, influence)
+        if reason == UNMOVED and 0 < value < 1:  # as the base rate's AUC is
+            return value, value, ""
+        if score.partition("[")[0] in SHARES and reason in ("", UNMOVED):
+            return *around_share(value, size, influence, self.groups), ""
+        low, high = around_mean(value, size, influence, self.groups)
+        low = low if score == "r2" or "nll" in score else np.maximum(low, 0)
+        return low, np.minimum(high, 1) if score in ("r2", "f1") else high, reason
+
     def difference(self, score: str, first: str, second: str) -> Difference:
-        """The first's score less the second's."""
+        """The first's score less the second's.
+
+        Where the second is a constant, as the base rate's AUC is, the interval is the first's own.
+        """
         ours, theirs = (self.cards[name].metrics[score] for name in (first, second))
         gap, paired = ours.value - theirs.value, np.subtract(ours.influence, theirs.influence)  # type: ignore[arg-type]
         size, reason = (0.0, "") if first == second else self._margin(score, second, paired)
+        if second == self.reference and not reason and np.allclose(theirs.influence, 0):  # type: ignore[arg-type]
+            low, high, reason = self._interval(score, first)
+            return Difference(gap, low - theirs.value, high - theirs.value, reason)
         return Difference(gap, gap - size, gap + size, reason)
 
     def differences(self) -> pd.DataFrame:
@@ -115,21 +134,12 @@ class Evidence:
 
     def intervals(self) -> pd.DataFrame:
         """Each score of each model and of the reference, with its own interval."""
-        rows = []
-        for name, card in self.cards.items():
-            for score, (value, influence, _) in card.metrics.items():
-                if influence is None or self.head is None or score == "word_nll":
-                    continue
-                size, reason = self._margin(score, name, influence)
-                low, high = around_mean(value, size, influence, self.groups)
-                low = low if score == "r2" or "nll" in score else np.maximum(low, 0)
-                high = np.minimum(high, 1) if score in ("r2", "f1") else high
-                is_constant = reason == UNMOVED and 0 < value < 1  # as the base rate's AUC is
-                if is_constant:
-                    low, high, reason = value, value, ""
-                elif score.partition("[")[0] in SHARES and reason in ("", UNMOVED):
-                    (low, high), reason = around_share(value, size, influence, self.groups), ""
-                rows.append((score, name, value, low, high, reason))
+        rows = [
+            (score, name, value, *self._interval(score, name))
+            for name, card in self.cards.items()
+            for score, (value, influence, _) in card.metrics.items()
+            if influence is not None and self.head is not None and score != "word_nll"
+        ]
         columns = ["score", "model", "value", "low", "high", "reason"]
         return pd.DataFrame(rows, columns=columns).set_index(["score", "model"])
 

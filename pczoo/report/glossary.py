@@ -54,6 +54,6 @@ def about_model(model: Any) -> str:
     """A sentence on what a fitted model is."""
     if isinstance(model, LinearBaseline):
         features = "TF-IDF weights" if model.features == "tfidf" else "counts"
-        return f"A tuned ridge regression on the words' {features}. It has no topics."
+        return f"A tuned linear model on the words' {features}. It has no topics."
     name = getattr(model, "variant_name", type(model).__name__)
     return MODELS.get(name, f"A model of the class {name}, supplied by the author of this report.")

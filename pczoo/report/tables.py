@@ -39,7 +39,7 @@ def figure(value: float, width: float = np.nan) -> str:
         if not width > 0
         else int(np.clip(1 - np.floor(np.log10(width)), 3 * (abs(value) < 10), 6))
     )
-    return "" if np.isnan(value) else f"{value:,.{digits}f}".replace("-", "−")
+    return "" if np.isnan(value) else f"{value:z,.{digits}f}".replace("-", "−")
 
 
 def _with_interval(result: Results, score: str, model: str) -> Cell:

@@ -33,7 +33,7 @@ def _texts(table: Table, name: str) -> Objects:
     table.refuse(position, texts == UNCALCULATED, "is a formula with no result. Save it again.")
     if (lost := pd.Series(texts).isin(SPREADSHEET_ERRORS).to_numpy()).any():
         texts[lost] = ""
-        table.notes.append(f"{lost.sum():,} texts are spreadsheet errors, and count as empty.")
+        table.notes.append(f"Texts that are spreadsheet errors count as empty: {lost.sum():,}.")
     return texts
 
 
@@ -146,7 +146,7 @@ def read_texts(
         )
         warnings.warn(table.notes[-1], stacklevel=2)
     if empty := (np.diff(counts.indptr) == 0).sum():
-        table.notes.append(f"{empty:,} documents have no words in {text!r}, and are kept.")
+        table.notes.append(f"Documents with no words in {text!r} are kept: {empty:,}.")
     notes = tuple(table.notes)
     corpus = Corpus(
         counts,
