@@ -38,7 +38,7 @@ def test_help_loads_nothing_heavy():
 
 @pytest.mark.slow
 def test_compare_writes_scores_and_a_report(capsys):
-    assert main(f"compare {TEXT} --models pcslda tfidf --out results".split()) == 0
+    assert main(f"compare {TEXT} --models pcslda tfidf --test-size 0.3 --out results".split()) == 0
     scores = pd.read_csv("results/scores.csv")
     assert (
         list(scores.iloc[:, 0])

@@ -10,7 +10,8 @@ from tqdm.auto import tqdm
 @contextmanager
 def progress(name: str, verbose: bool) -> Iterator[Callable[[str], None]]:
     """A function to call at each step. A log file gets one line, and no redraws."""
-    live = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    live = in_notebook or (sys.stderr is not None and sys.stderr.isatty())
     if verbose and not live:
         print(f"Fitting {name}", file=sys.stderr)
     layout = "{desc} [{elapsed}, {n} steps{postfix}]"
