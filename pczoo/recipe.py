@@ -68,6 +68,8 @@ class Recipe:
     """Adam's step size for every other param."""
     averaging: float = 3.0
     """The params are an average over the run, in which step t has a weight of t^(this − 1)."""
+    few_labels: float = 0.25
+    """With labels on less than this part of the documents, the planted start races alone."""
     patience: int = 2
     """A candidate's recent gain is its rise over this many epochs, or the effort if more."""
     least_gain: float = 0.04

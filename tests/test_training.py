@@ -90,6 +90,17 @@ def test_the_seed_decides_the_result_and_nothing_else_recompiles(zoo, toy):
     assert not np.allclose(other.components_[:, :9], again.components_)
 
 
+@pytest.mark.parametrize(
+    ("n_labelled", "init", "starts"),
+    [(50, "auto", {"contrast"}), (50, "lda", {"lda"}), (300, "auto", {"lda", "contrast"})],
+)
+def test_few_labels_do_not_choose_the_start_by_chance(toy, toy_test, n_labelled, init, starts):
+    y = np.where(np.arange(500) < n_labelled, toy[1], np.nan)
+    model = quiet(init=init).fit(toy[0], y)
+    assert set(model.history_["start"]) == starts
+    assert init == "lda" or model.score(*toy_test) > 0.9
+
+
 def test_history_and_progress(toy, capsys):
     model = quiet(verbose=True).fit(*toy)
     printed = capsys.readouterr()

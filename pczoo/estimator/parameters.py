@@ -23,9 +23,9 @@ SHARED = """
         "auto" is bursty for deep counts, such as reads of microbes, and multinomial for text.
     init : {"auto", "lda", "contrast", "gibbs"}, topic matrix or fitted model
         Where training starts. "auto" tries "lda" and "contrast", and keeps the one that is better
-        by this model's own objective. With "lda" no topic is planted, so all are themes. Given
-        topics keep their numbers. A fitted model's words are matched by name, and new ones are
-        taken in.
+        by this model's own objective, or "contrast" where labels are too few to tell. With "lda" no
+        topic is planted, so all are themes. Given topics keep their numbers. A fitted model's words
+        are matched by name, and new ones are taken in.
     seed_words : dict, optional
         Words for some topics to grow around, by the topic's name. Those topics come first.
     solver : {"newton", "unrolled"} or pczoo.models.Embedder

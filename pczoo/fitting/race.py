@@ -142,12 +142,24 @@ def _on_all(problem: Problem, winner: Candidate, raced: Solution) -> Solution:
     return replace(raced, fit=fit, history=history, planted=topics.planted)
 
 
+def _contenders(problem: Problem) -> tuple[str, ...]:
+    """The starts that race.
+
+    Where few documents have a label, each held-out label weighs so much that chance would choose.
+    The plain start then stays out, since it predicts worse even when it wins.
+    """
+    predicts = problem.can_overfit and problem.hyper.label_weight > 0
+    by_chance = predicts and problem.labelled.mean() < problem.recipe.few_labels
+    plain_stays_out = by_chance and "contrast" in problem.starts
+    return tuple(name for name in problem.starts if not (plain_stays_out and name == "lda"))
+
+
 def train(problem: Problem) -> Solution:
     """Race the starts, and then train the winner on all the documents."""
     n_folds = len(folds_of(problem)) if problem.early_stopping and problem.max_epochs else 0
     folds: list[int | None] = [*range(n_folds)] or [None]
     jobs: list[Callable[[], Any]] = [partial(compile_trainer, problem)]
-    jobs += [partial(Candidate, problem, name, folds) for name in problem.starts]
+    jobs += [partial(Candidate, problem, name, folds) for name in _contenders(problem)]
     _, *candidates = side_by_side(problem, lambda job: job(), jobs)
     winner, converged = _race(problem, candidates)
     history = [row for candidate in candidates for row in candidate.history]
