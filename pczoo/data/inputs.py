@@ -69,13 +69,9 @@ def given_groups(X: CountsLike, groups: GroupsLike) -> Any:
     """`groups`, or else those of a corpus. A string names a column of its `metadata`."""
     if not isinstance(X, Corpus):
         return groups
-    return (
-        X.grouped(groups).groups
-        if isinstance(groups, str)
-        else X.groups
-        if groups is None
-        else groups
-    )
+    if isinstance(groups, str):
+        return X.grouped(groups).groups
+    return X.groups if groups is None else groups
 
 
 def groups_of(X: CountsLike, counts: csr_array, groups: GroupsLike) -> Indices:
