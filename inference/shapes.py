@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Num
 
+from pczoo.inference.runtime.placement import current_device
+
 if TYPE_CHECKING:  # the same code takes NumPy's arrays and JAX's, whose static types do not mix
     Tensor: TypeAlias = Any
     Scalar: TypeAlias = Any
@@ -32,7 +34,7 @@ def full_precision() -> str:
 
     A CPU does, and there JAX 0.12 answers "highest" with a kernel that is five times slower.
     """
-    return "default" if jax.default_backend() == "cpu" else "highest"
+    return "default" if current_device().platform == "cpu" else "highest"
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:

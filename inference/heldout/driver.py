@@ -12,6 +12,7 @@ from pczoo.inference.bag import Bag, Mixture, stacked_bags
 from pczoo.inference.heldout import annealed, elbo, exact, importance, laplace, plugin, sequential
 from pczoo.inference.heldout.base import Prior, Settings
 from pczoo.inference.runtime.compiled import Optimisation, compiled
+from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.threads import thread_map
 from pczoo.inference.runtime.tiles import ladder
 from pczoo.inference.shapes import Tensor
@@ -20,8 +21,8 @@ from pczoo.inference.word_model import WordModel
 
 Estimator = Callable[[Bag, Prior, Tensor, Settings], Tensor]
 
-BATCH_CELLS = (2**18, 2**26)
-"""The work in one call, on a CPU and on an accelerator."""
+BATCH_CELLS = 2**18
+"""The work in one call."""
 FEWEST_FOR_TAIL, NO_TAIL, ENDLESS_TAIL = 50, 1e-6, 100
 TAIL_DOUBT = 0.1
 """About the standard error of an estimate of k."""
@@ -87,10 +88,8 @@ def _estimate_batch(
             bag._replace(model=model), Prior(alpha, gram), jax.random.key(seed), settings
         )
 
-    # On a CPU the batch is a loop. That is as fast, and batched LAPACK calls from two threads
-    # can each wait for ever on XLA's thread pool.
-    side_by_side = None if jax.default_backend() == "cpu" else len(each[1])
-    return jax.lax.map(one, each, batch_size=side_by_side)
+    # Batched LAPACK calls from two threads can each wait for ever on XLA's thread pool.
+    return jax.lax.map(one, each)
 
 
 def combine(log_estimates: Matrix) -> tuple[Vector, Vector, Vector]:
@@ -161,18 +160,14 @@ def run(
 
     def batch_size(length: int) -> int:
         cost = length * n_topics * max(settings.n_samples / 8, 1)
-        return (
-            1
-            if name == "exact"
-            else max(1, int(BATCH_CELLS[jax.default_backend() != "cpu"] / cost))
-        )
+        return 1 if name == "exact" else max(1, int(BATCH_CELLS / cost))
 
     def draw(rows: Indices) -> Vector:
         length, rng = int(padded[rows[0]]), np.random.default_rng([seed, rows[0]])
         some = _shuffled_tokens(counts[rows], rng) if method.walks_tokens else counts[rows]
         bags = stacked_bags(some, word_topic, batch_size(length), length)
         seeds = rng.integers(2**62, size=batch_size(length))
-        with jax.enable_x64(True):
+        with on_host(float64=True):
             found = estimate_batch(model, gram, bags, alpha[np.resize(rows, len(seeds))], seeds)
         return np.asarray(found)[: len(rows)]
 

@@ -1,7 +1,8 @@
-"""Cut a corpus into minibatches of one shape, and remember each document's last embedding."""
+"""Cut a corpus into minibatches of one shape, and keep them on the device with their embeddings."""
 
 import copy
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +12,8 @@ from scipy.sparse import csr_array
 
 from pczoo.arrays import Indices, Mask, Matrix
 from pczoo.inference.documents import Documents
+from pczoo.inference.runtime.devices import Devices
+from pczoo.inference.runtime.threads import thread_map
 from pczoo.inference.runtime.tiles import (
     DEFAULT_WIDTH,
     Dataset,
@@ -18,7 +21,6 @@ from pczoo.inference.runtime.tiles import (
     has_label,
     ladder,
     pack,
-    stack,
     tiles_needed,
 )
 from pczoo.inference.shapes import Tensor
@@ -26,14 +28,20 @@ from pczoo.inference.shapes import Tensor
 BATCHES_PER_EPOCH = 16
 MAX_DOCS, MAX_SLOTS = 1024, 2**17
 """About the most documents and word slots in a batch. A larger corpus gets more batches."""
+ACCELERATED = 16
+"""An accelerator's batches, and its groups of them, may be this many times larger."""
+MEMORY_A_CELL = 400
+"""Bytes of its memory to allow for each slot and topic, since several runs go side by side."""
 SLOTS_PER_WORD = 2
 """Every step also pays for all of topics × words, so a large vocabulary raises those limits."""
 BLOCK_CELLS = 2**20
 """Word slots × topics that stay in a CPU's cache, where the solver runs about four times faster."""
 MOST_LANES, LANE_SLOTS_PER_WORD = 16, 4
 """Each lane also pays for all of topics × words, so it must have several slots for each word."""
-MAX_KEPT_SLOTS = 2**24
-"""Batches are kept packed up to 128 MiB. Beyond that each is packed when it is needed."""
+MOST_IN_GROUP, GROUP_BYTES = 32, 2**25
+"""Batches are stacked in groups of at most this number and size. One call steps through a group."""
+KEPT_BYTES, KEPT_PART = 2**28, 1 / 16
+"""Groups stay on a CPU up to this size, and on an accelerator up to this part of its memory."""
 NARROWEST_TILE, FEWEST_TILES, FEWEST_DOCS = 8, 16, 8
 ROUND_DOWN = 0.75
 """Rungs of the ladder double. A size goes to the lower rung if this part of it fits there."""
@@ -43,31 +51,50 @@ GROWTH = 1.02
 
 
 class Plan(NamedTuple):
-    """The compiled shape of a minibatch: a stack of blocks of documents, in lanes."""
+    """The compiled shape of a minibatch: a stack of blocks of documents, in lanes.
+
+    Attributes
+    ----------
+    in_group
+        The number of batches in a group. The last group is padded to it.
+    n_kept
+        Up to this many groups stay on the device. More are packed each time that they are needed.
+    """
 
     n_blocks: int
     block: Layout
-    n_lanes: int = 1
+    n_lanes: int
+    in_group: int
+    n_kept: int
+    devices: Devices
 
 
-def choose_plan(counts: csr_array, n_topics: int, n_devices: int = 1) -> Plan:
+def choose_plan(counts: csr_array, n_topics: int, devices: Devices) -> Plan:
     """A shape that cuts the corpus into about 16 batches, from a short ladder of shapes."""
     n_docs, n_words = counts.shape
+    growth, kept_bytes = 1.0, float(KEPT_BYTES)
+    if not devices.is_cpu:
+        memory = (devices.own.memory_stats() or {}).get("bytes_limit", KEPT_BYTES / KEPT_PART)
+        growth = np.clip(memory / (MEMORY_A_CELL * MAX_SLOTS * n_topics), 1, ACCELERATED)
+        kept_bytes = KEPT_PART * memory
     width = min(DEFAULT_WIDTH, ladder(counts.nnz / n_docs / 2, NARROWEST_TILE))
     tiles = tiles_needed(counts, width)
-    most = max(min(MAX_SLOTS / width, MAX_DOCS * tiles.mean()), SLOTS_PER_WORD * n_words / width)
-    wanted = min(tiles.sum() / BATCHES_PER_EPOCH, most)
+    most = growth * min(MAX_SLOTS / width, MAX_DOCS * tiles.mean())
+    wanted = min(tiles.sum() / BATCHES_PER_EPOCH, max(most, SLOTS_PER_WORD * n_words / width))
     in_batch = ladder(max(ROUND_DOWN * wanted, LONGEST_IN_BATCH * tiles.max()), FEWEST_TILES)
-    largest = in_batch / n_devices
-    if jax.default_backend() == "cpu":
+    largest = in_batch / devices.count
+    if devices.is_cpu:
         largest = min(largest, BLOCK_CELLS / (width * n_topics))
     in_block = max(largest // 2 + 1, LONGEST_IN_BLOCK * tiles.max())
     n_tiles = min(in_batch, ladder(in_block, FEWEST_TILES))
-    n_blocks = n_devices * -(-in_batch // (n_tiles * n_devices))
+    n_blocks = devices.count * -(-in_batch // (n_tiles * devices.count))
     doc_slots = ladder(n_tiles / max(tiles.mean(), 1), FEWEST_DOCS)
     affordable = ladder(in_batch * width / (LANE_SLOTS_PER_WORD * n_words) / 2)
-    n_lanes = min(n_blocks, affordable, MOST_LANES) if n_devices == 1 else 1
-    return Plan(n_blocks, Layout(doc_slots, n_tiles, width), n_lanes)
+    n_lanes = min(n_blocks, affordable, MOST_LANES) if devices.count == 1 else 1
+    n_bytes = 4 * n_blocks * (2 * n_tiles * width + doc_slots * n_topics)  # words, counts, shares
+    in_group = int(np.clip(growth * GROUP_BYTES / n_bytes, 1, MOST_IN_GROUP))
+    n_kept = int(kept_bytes / (in_group * n_bytes))
+    return Plan(n_blocks, Layout(doc_slots, n_tiles, width), n_lanes, in_group, n_kept, devices)
 
 
 def spread(rows: Indices, marked: Mask, seed: int) -> Indices:
@@ -112,37 +139,52 @@ class Minibatches:
         tiles = tiles_needed(data.counts, plan.block.width)[self.rows]
         bounds = partition(tiles, plan.block, plan.n_blocks)
         self._blocks = np.split(self.rows, bounds[1:-1])
-        self._keep = len(self._blocks) * plan.block.n_tiles * plan.block.width <= MAX_KEPT_SLOTS
-        self._packed: dict[int, Documents] = {}
+        self.n_groups = -(-len(self) // plan.in_group)
+        self._keep = self.n_groups <= plan.n_kept
+        self._packed: dict[tuple[int, Devices], Documents] = {}
         self._starts: dict[int, Tensor] = {}
 
     def __len__(self) -> int:
         return len(self._blocks) // self.plan.n_blocks
 
-    def __getitem__(self, index: int) -> Documents:
-        docs = self._packed.get(index)
-        if docs is None:
-            settings: dict[str, Any] = {"layout": self.plan.block, "scale": len(self._blocks)}
-            blocks = [
-                pack(self.data, self.n_topics, rows=rows, **settings)
-                for rows in self._blocks_of(index)
-            ]
-            docs = stack(blocks)
-            if self._keep:
-                self._packed[index] = docs
-        return docs._replace(start=self._starts.get(index, docs.start))
+    def _blocks_of(self, group: int) -> list[Indices]:
+        size = self.plan.in_group * self.plan.n_blocks
+        return self._blocks[group * size : (group + 1) * size]
 
-    def _blocks_of(self, index: int) -> list[Indices]:
-        return self._blocks[index * self.plan.n_blocks : (index + 1) * self.plan.n_blocks]
+    def _pack(self, group: int) -> Documents:
+        plan, blocks = self.plan, self._blocks_of(group)
+        settings: dict[str, Any] = {"layout": plan.block, "scale": len(self._blocks)}
+
+        def stacked(*leaves: Tensor) -> Tensor:
+            whole = np.zeros((plan.in_group * plan.n_blocks, *leaves[0].shape), leaves[0].dtype)
+            np.stack(leaves, out=whole[: len(leaves)])
+            return whole.reshape(plan.in_group, plan.n_blocks, *leaves[0].shape)
+
+        parts = thread_map(
+            lambda rows: pack(self.data, self.n_topics, rows=rows, **settings), blocks
+        )
+        docs: Documents = jax.tree.map(stacked, *parts)
+        return docs
+
+    def group(self, index: int, devices: Devices) -> Documents:
+        """Arrays of (batches, blocks, ...) on the devices, with the embeddings last remembered."""
+        docs = self._packed.get((index, devices))
+        if docs is None:
+            docs = devices.deal(self._pack(index))
+            if self._keep:
+                self._packed[index, devices] = docs
+        if index in self._starts:
+            docs = docs._replace(start=devices.deal(self._starts[index]))
+        return docs
 
     @property
     def warm(self) -> bool:
         """Whether any embeddings are remembered."""
         return bool(self._starts)
 
-    def remember(self, index: int, doc_topic: Tensor) -> None:
-        """Start this batch's next embedding from `doc_topic`."""
-        self._starts[index] = doc_topic
+    def remember(self, group: int, doc_topic: Tensor) -> None:
+        """Start this group's next embeddings from `doc_topic`."""
+        self._starts[group] = doc_topic if self._keep else jax.device_get(doc_topic)
 
     def fork(self) -> "Minibatches":
         """The same batches and embeddings, for a run that goes its own way from here."""
@@ -150,12 +192,12 @@ class Minibatches:
         twin._starts = dict(self._starts)
         return twin
 
-    def collect(self, by_batch: Mapping[int, Tensor]) -> Matrix:
-        """Join a per-document result of some batches, without padding, in the order of `rows`."""
+    def collect(self, by_group: Mapping[int, Tensor]) -> Matrix:
+        """Join a per-document result of some groups, without padding, in the order of `rows`."""
         parts = [
-            part[: len(rows)]
-            for index in sorted(by_batch)
-            for part, rows in zip(by_batch[index], self._blocks_of(index), strict=True)
+            block[: len(rows)]
+            for index, result in sorted(jax.device_get(dict(by_group)).items())
+            for block, rows in zip(chain(*result), self._blocks_of(index), strict=False)
         ]
         return np.concatenate(parts, dtype=np.float64)
 

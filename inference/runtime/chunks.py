@@ -8,6 +8,7 @@ import numpy as np
 
 from pczoo.arrays import Indices, Mask, Matrix
 from pczoo.inference.documents import Documents
+from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.threads import thread_map
 from pczoo.inference.runtime.tiles import Dataset, Layout, fill, ladder, pack, tiles_needed
 
@@ -63,7 +64,7 @@ def map_corpus(
         docs = pack(data, n_topics, rows=chunk.rows, layout=chunk.layout, dtype=dtype)
         if start is not None:
             docs.start[: len(chunk.rows)] = start[chunk.rows]
-        with jax.enable_x64(chunk.double):
+        with on_host(float64=chunk.double):
             found: Answer = function(docs)
         return jax.tree.map(lambda leaf: np.asarray(leaf)[: len(chunk.rows)], found)
 

@@ -15,6 +15,8 @@ import jax
 import numpy as np
 from joblib import cpu_count
 
+from pczoo.inference.runtime.placement import Device, current_device, device_for
+
 Built = TypeVar("Built")
 
 MOST_PROGRAMS = 200
@@ -41,11 +43,14 @@ def _offered(option: str, value: Any) -> bool:
     return True
 
 
-@cache
 def compiler_options(level: Optimisation) -> dict[str, Any]:
+    """The options for the current device."""
+    return _cpu_options(level) if current_device().platform == "cpu" else {}
+
+
+@cache
+def _cpu_options(level: Optimisation) -> dict[str, Any]:
     """These are no stable part of XLA, so each is chosen only where it is still offered."""
-    if jax.default_backend() != "cpu":
-        return {}
     options: dict[str, Any] = {
         "xla_backend_optimization_level": 0 if level is Optimisation.LOW else 1,
         "xla_cpu_parallel_codegen_split_count": cpu_count(),  # more parts only add work
@@ -77,9 +82,12 @@ def stored(key: Hashable, build: Callable[[], Built]) -> Built:
 
 
 def compiled(
-    function: Callable[..., Any], *static: Hashable, level: Optimisation = Optimisation.MEDIUM
+    function: Callable[..., Any],
+    *static: Hashable,
+    level: Optimisation = Optimisation.MEDIUM,
+    device: Device | None = None,
 ) -> Callable[..., Any]:
-    """One of pczoo's own functions, compiled with these first arguments.
+    """One of pczoo's own functions, compiled with these first arguments, by default for the host.
 
     A user's code may change under the same name, so it must come as a `Traced` among them.
     """
@@ -88,6 +96,8 @@ def compiled(
         def build() -> Callable[..., Any]:
             return jax.jit(partial(function, *static), compiler_options=compiler_options(level))
 
-        return stored((function, static, level, shapes_of(arguments)), build)(*arguments)
+        where = device or device_for(0)
+        with jax.default_device(where):
+            return stored((function, static, level, where, shapes_of(arguments)), build)(*arguments)
 
     return call

@@ -13,6 +13,7 @@ from contextvars import ContextVar, copy_context
 from threading import Condition, Lock, RLock, Thread
 from typing import Any, TypeVar
 
+import jax
 from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 
@@ -68,6 +69,7 @@ class _Map:
         self.queue, self.results = deque(enumerate(items)), [None] * len(items)
         self.n_helpers = 0
         self.error: BaseException | None = None
+        self.device = jax.config.jax_default_device  # type: ignore[attr-defined]
         self.context = copy_context()
         self.context.run(_enclosing.set, (*_enclosing.get(), self))
 
@@ -86,7 +88,8 @@ class _Map:
             self.error = self.error or error
 
     def help(self, first: tuple[int, Any]) -> None:
-        self.work(first)
+        with jax.default_device(self.device):  # which JAX keeps for each thread
+            self.work(first)
         with _cores.changed:
             self.n_helpers -= 1
             _cores.share_out(freed=1)

@@ -22,10 +22,9 @@ from pczoo.inference.embedders.newton import em_step
 from pczoo.inference.left_out import assign, without_one
 from pczoo.inference.runtime.batches import BATCHES_PER_EPOCH, Minibatches
 from pczoo.inference.runtime.compiled import shapes_of, stored
-from pczoo.inference.runtime.devices import Devices
 from pczoo.inference.runtime.tiles import padded_vocabulary
 from pczoo.inference.shapes import Scalar, Tensor, normalise, product
-from pczoo.inference.training.sweeps import Step, Sweep
+from pczoo.inference.training.sweeps import Found, Step, Sweep
 from pczoo.inference.word_model import WordModel
 
 SETTLING_STEPS = 20
@@ -106,8 +105,8 @@ CVB0 = Method(_cvb0, 0, CVB0_STEPS, (0.8, 0.8, 0.8, 0.8, 0.4, 0.1))
 
 
 def _expected(
-    method: Method, word_topic: Tensor, blocks: Documents, lane: Scalar, inner: Inner
-) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+    method: Method, word_topic: Tensor, blocks: Documents, keys: Tensor, inner: Inner
+) -> tuple[Tensor, Found]:
     """The counts of words by topic if all blocks were like these, and their fit and shares."""
     probs = word_topic / word_topic.sum(axis=0)
 
@@ -130,7 +129,7 @@ def _expected(
         exposure = product(factors.T, tokens / tokens.sum(axis=0) / totals)
         total = total.at[: len(exposure)].divide(exposure)
     expected = blocks.scale[0] / len(blocks.scale) * total + inner.pseudo_counts
-    return expected, (fit.mean(), doc_topic)
+    return expected, Found(fit.mean(), doc_topic, None)
 
 
 def _update(word_topic: Tensor, expected: Tensor, rate: Scalar, inner: Inner) -> Tensor:
@@ -187,7 +186,10 @@ def fit_online(
         (len(word_topic), n_topics if np.ndim(priors.pseudo_counts) else 1), np.float32
     )
     pseudo_counts[:n_words] = priors.pseudo_counts
-    state = jax.device_put(word_topic)
+    devices = batches.plan.devices.alone
+    state, pseudo_counts, factors = devices.replicate(
+        (word_topic, pseudo_counts, priors.batch_factors)
+    )
     key = (
         method,
         batches.plan,
@@ -195,17 +197,14 @@ def fit_online(
         priors.word_model.traced(),
         shapes_of(priors.batch_factors),
     )
-    sweep = stored(key, lambda: Sweep(Step(partial(_expected, method), _update), Devices()))
-    alpha, factors = priors.alpha.astype(np.float32), jax.device_put(priors.batch_factors)
+    sweep = stored(key, lambda: Sweep(Step(partial(_expected, method), _update), devices))
+    alpha = priors.alpha.astype(np.float32)
 
     def epoch(size: float, em_steps: int, cvb0_steps: int) -> float:
         nonlocal state
         inner = Inner(free, alpha, pseudo_counts, priors.word_model, factors, em_steps, cvb0_steps)
-        order, rates = rng.permutation(len(batches)), np.full(len(batches), size)
-        state, results = sweep(state, batches, order, rates, inner, labelled=False)
-        for index, (_, doc_topic) in results.items():
-            batches.remember(index, doc_topic)
-        return sum(float(fit) for fit, _ in results.values())
+        state, fits, _ = sweep(state, batches, size, inner, rng, labelled=False)
+        return float(fits.sum())
 
     # The averaging spans the same part of the corpus, however many its batches.
     finer = min(1.0, BATCHES_PER_EPOCH / len(batches))

@@ -1,31 +1,41 @@
 """Take a step for each minibatch of an epoch.
 
-XLA runs a step on one core. So a large minibatch is cut into lanes, which free cores work on side
-by side. The lanes follow from the data alone, so a seed gives the same model on any machine's
-cores. Small minibatches go several to a compiled call, since XLA allocates its scratch memory anew
-in each.
+One compiled call steps through a whole group of batches, which for most corpora is the epoch. The
+batches, their embeddings and the state stay on the device, and only the steps' values come back.
+
+On a CPU, XLA runs such a call on one core. So a large minibatch is cut into lanes instead, which
+free cores work on side by side. The lanes follow from the data alone, so a seed gives the same
+model on any machine's cores.
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import NDArray
 
+from pczoo.arrays import Vector
 from pczoo.inference.documents import Documents
 from pczoo.inference.runtime.batches import Minibatches
 from pczoo.inference.runtime.compiled import Optimisation, compiler_options, shapes_of
 from pczoo.inference.runtime.devices import Devices
 from pczoo.inference.runtime.memo import Memo
 from pczoo.inference.runtime.threads import stop_if_cancelled, thread_map
-from pczoo.inference.runtime.tiles import stack
+from pczoo.inference.shapes import Scalar, Tensor
 
-STEPS_PER_CALL = 8
+STEPS_BETWEEN_CLOCKS = 8
+"""With a deadline, a call takes at most this many steps."""
+
+
+class Found(NamedTuple):
+    """What a step finds: its value, and the shares and any other details of each document."""
+
+    value: Tensor
+    doc_topic: Tensor
+    details: Any
 
 
 class Step(NamedTuple):
@@ -34,34 +44,51 @@ class Step(NamedTuple):
     Attributes
     ----------
     estimate
-        (state, blocks, lane, settings) ↦ (estimate, (value, what it found of each block)). Both the
-        estimate, such as a gradient, and the value are for the whole corpus, so lanes average them.
+        (state, blocks, two random keys, settings) ↦ (estimate, `Found`). Both the estimate, such
+        as a gradient, and the value are for the whole corpus, so lanes average them.
     update
         (state, estimate, rate, settings) ↦ state.
     """
 
-    estimate: Callable[..., tuple[Any, tuple[Any, Any]]]
+    estimate: Callable[..., tuple[Any, Found]]
     update: Callable[..., Any]
 
 
-def _several(
-    step: Step, state: Any, group: Documents, rates: Any, settings: Any, count: Any
-) -> Any:
-    """Whole steps for the first `count` batches of a group."""
+class Turns(NamedTuple):
+    """The steps of one call: for the first `count` batches of `order`, each lane with its keys."""
+
+    order: Tensor
+    count: Scalar
+    keys: Tensor
+    rate: Scalar
+
+
+class Swept(NamedTuple):
+    """The last state, the value of each step, and each group's details from its last call."""
+
+    state: Any
+    values: Vector
+    details: dict[int, Any]
+
+
+def _several(step: Step, state: Any, group: Documents, turns: Turns, settings: Any) -> Any:
+    """The state after some whole steps, and what was found of each batch of the group."""
     estimate = jax.jit(partial(step.estimate))  # traced once, for its shapes and for the loop
 
-    def estimated(state: Any, turn: Any) -> Any:
-        return estimate(state, jax.tree.map(lambda leaf: leaf[turn], group), 0, settings)
+    def estimated(state: Any, batch: Scalar) -> tuple[Any, Found]:
+        blocks, keys = jax.tree.map(lambda leaf: leaf[batch], (group, turns.keys))
+        found: tuple[Any, Found] = estimate(state, blocks, keys[0], settings)
+        return found
 
-    def take(turn: Any, carry: tuple[Any, Any]) -> tuple[Any, Any]:
-        state, log = carry
-        found, result = estimated(state, turn)
-        log = jax.tree.map(lambda rows, new: rows.at[turn].set(new), log, result)
-        return step.update(state, found, rates[turn], settings), log
+    def take(turn: Scalar, carry: tuple[Any, Found]) -> tuple[Any, Found]:
+        (state, log), batch = carry, turns.order[turn]
+        change, found = estimated(state, batch)
+        log = jax.tree.map(lambda rows, new: rows.at[batch].set(new.astype(rows.dtype)), log, found)
+        return step.update(state, change, turns.rate, settings), log
 
     shapes = jax.eval_shape(estimated, state, 0)[1]
-    blank = jax.tree.map(lambda s: jnp.zeros((len(rates), *s.shape), s.dtype), shapes)
-    return jax.lax.fori_loop(0, count, take, (state, blank))
+    log = jax.tree.map(lambda s: jnp.zeros((len(turns.order), *s.shape), s.dtype), shapes)
+    return jax.lax.fori_loop(0, turns.count, take, (state, log._replace(doc_topic=group.start)))
 
 
 def _one_lane(step: Step, *arguments: Any) -> Any:
@@ -84,79 +111,81 @@ class Sweep:
 
         def build() -> Callable[..., Any]:
             jitted = jax.jit(
-                partial(function, self.step), donate_argnums=() if function is _one_lane else 0
+                partial(function, self.step),
+                out_shardings=self.devices.everywhere,
+                donate_argnums=() if function is _one_lane else 0,
             )
-            return jitted.lower(*arguments).compile(compiler_options(Optimisation.MEDIUM))
+            with jax.default_device(self.devices.own):
+                return jitted.lower(*arguments).compile(compiler_options(Optimisation.MEDIUM))
 
         key = function, shapes_of(arguments), jax.dtypes.canonicalize_dtype(float)
         return self._programs.get(key, build)
 
-    def _in_groups(
-        self, state: Any, batches: Iterator[Documents], rates: Any, settings: Any
-    ) -> Iterator[tuple[Any, list[Any]]]:
-        for first in range(0, len(rates), STEPS_PER_CALL):
-            group = list(islice(batches, STEPS_PER_CALL))
-            docs = self.devices.deal(stack(group + group[:1] * (STEPS_PER_CALL - len(group))))
-            given = state, docs, np.resize(rates[first:], STEPS_PER_CALL), settings, len(group)
-            state, log = self._compiled(_several, *given)(*given)
-            leaves, tree = jax.tree.flatten(jax.device_get(log))
-            yield state, [jax.tree.unflatten(tree, turn) for turn in zip(*leaves, strict=True)]
+    def _in_one_call(self, *arguments: Any) -> tuple[Any, Found]:
+        result: tuple[Any, Found] = self._compiled(_several, *arguments)(*arguments)
+        return result
 
     def _in_lanes(
-        self, n_lanes: int, state: Any, batches: Iterator[Documents], rates: Any, settings: Any
-    ) -> Iterator[tuple[Any, list[Any]]]:
-        settings, programs = jax.device_put(settings), {}
+        self, state: Any, group: Documents, turns: Turns, settings: Any
+    ) -> tuple[Any, Found]:
+        """The same as `_several`. The device is the host, so NumPy shares its memory."""
+        group, settings = jax.tree.map(np.asarray, group), self.devices.replicate(settings)
+        n_lanes, programs = turns.keys.shape[1], {}
 
         def call(function: Callable[..., Any], *arguments: Any) -> Any:
             if function not in programs:
                 programs[function] = self._compiled(function, *arguments)
             return programs[function](*arguments)
 
-        def work(docs: Documents, lane: int) -> Any:
-            own = jax.tree.map(
-                lambda leaf: leaf.reshape(n_lanes, len(leaf) // n_lanes, *leaf.shape[1:])[lane],
-                docs,
-            )
-            estimate, result = call(_one_lane, state, own, lane, settings)
-            return estimate, jax.tree.map(np.asarray, result)
+        def work(batch: int, lane: int) -> tuple[Any, Found]:
+            blocks = jax.tree.map(lambda leaf: np.split(leaf[batch], n_lanes)[lane], group)
+            estimate, found = call(_one_lane, state, blocks, turns.keys[batch, lane], settings)
+            return estimate, jax.tree.map(np.asarray, found)
 
-        for docs, rate in zip(batches, rates, strict=True):
-            estimates, results = zip(*thread_map(partial(work, docs), range(n_lanes)), strict=True)
-            state = call(_join_lanes, state, estimates, rate, settings)
-            values, found = zip(*results, strict=True)
-            yield (
-                state,
-                [(np.mean(values), jax.tree.map(lambda *parts: np.concatenate(parts), *found))],
-            )
+        taken, steps = turns.order[: turns.count], []
+        for batch in taken:
+            estimates, found = zip(*thread_map(partial(work, batch), range(n_lanes)), strict=True)
+            state = call(_join_lanes, state, estimates, turns.rate, settings)
+            joined = jax.tree.map(lambda *parts: np.concatenate(np.atleast_1d(*parts)), *found)
+            steps.append(jax.tree.leaves(joined._replace(value=joined.value.mean())))
+            stop_if_cancelled()
+        log = jax.tree.map(lambda a: np.zeros((len(turns.order), *a.shape), a.dtype), joined)
+        log = log._replace(value=np.zeros(len(turns.order)), doc_topic=group.start.copy())
+        for rows, *new in zip(jax.tree.leaves(log), *steps, strict=True):
+            rows[taken] = new
+        return state, log
 
     def __call__(
         self,
         state: Any,
         batches: Minibatches,
-        order: NDArray[np.intp],
-        rates: NDArray[np.floating],
+        rate: float,
         settings: Any,
+        rng: np.random.Generator,
         deadline: float = np.inf,
         *,
         labelled: bool = True,
-    ) -> tuple[Any, dict[int, Any]]:
-        """The last state, and the result of each batch that was reached before the deadline.
+    ) -> Swept:
+        """Visit the batches in a random order until the deadline. They remember their embeddings.
 
         A step that is not `labelled` is given the words alone, and so is compiled for any labels.
         """
-        hidden: dict[str, Any] = {} if labelled else {"labels": None, "covariates": None}
-        given = (
-            state,
-            (batches[i]._replace(**hidden) for i in order),
-            rates.astype(np.float32),
-            settings,
-        )
-        results: list[Any] = []
-        n_lanes = batches.plan.n_lanes
-        calls = self._in_lanes(n_lanes, *given) if n_lanes > 1 else self._in_groups(*given)
-        for newest, found in calls:
-            state, results = newest, results + found
-            stop_if_cancelled()
-            if time.monotonic() > deadline:
-                break
-        return state, dict(zip(order.tolist(), results, strict=False))
+        plan, values, details = batches.plan, [], {}
+        take_steps = self._in_lanes if plan.n_lanes > 1 else self._in_one_call
+        most = STEPS_BETWEEN_CLOCKS if np.isfinite(deadline) else plan.in_group
+        for index in rng.permutation(batches.n_groups).tolist():
+            group = batches.group(index, self.devices)
+            group = group if labelled else group._replace(labels=None, covariates=None)
+            order = rng.permutation(min(plan.in_group, len(batches) - index * plan.in_group))
+            keys = rng.integers(2**32, size=(plan.in_group, plan.n_lanes, 2, 2), dtype=np.uint32)
+            for some in np.split(order, range(most, len(order), most)):
+                turns = Turns(np.resize(some, plan.in_group), len(some), keys, np.float32(rate))
+                state, found = take_steps(state, group, turns, settings)
+                batches.remember(index, found.doc_topic)
+                group = group._replace(start=self.devices.deal(found.doc_topic))
+                values += list(jax.device_get(found.value)[some])
+                details[index] = found.details
+                stop_if_cancelled()
+                if time.monotonic() > deadline:
+                    return Swept(state, np.array(values, np.float64), details)
+        return Swept(state, np.array(values, np.float64), details)

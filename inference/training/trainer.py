@@ -1,5 +1,6 @@
 """The one trainer: Adam on the log density of any objective, with its params averaged."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,12 +13,13 @@ from numpyro.distributions import biject_to
 from pczoo.inference.documents import Documents
 from pczoo.inference.embedders.newton import Newton
 from pczoo.inference.objective import Objective, Report
-from pczoo.inference.runtime.batches import MOST_LANES, Minibatches
+from pczoo.inference.runtime.batches import Minibatches
+from pczoo.inference.runtime.compiled import Optimisation, compiled
 from pczoo.inference.runtime.devices import Devices
 from pczoo.inference.shapes import Params, Scalar, Tensor
 from pczoo.inference.training.blocks import evaluate_blocks
 from pczoo.inference.training.online import SETTLING_STEPS
-from pczoo.inference.training.sweeps import Step, Sweep
+from pczoo.inference.training.sweeps import Found, Step, Sweep
 
 ADAM = optax.scale_by_adam(b2=0.99)
 FEW_STEPS = Newton(em_steps=2, max_steps=1, cg_steps=4, tolerance=0.01)
@@ -58,6 +60,16 @@ def _thinned(blocks: Documents, hyper: Any, chance: Scalar, key: Tensor) -> tupl
     return blocks, replace(hyper, label_weight=kept * hyper.label_weight)
 
 
+def _at_rest(free: Params) -> State:
+    return State(free, free, ADAM.init(free))
+
+
+def _snapshot(params: Params) -> tuple[Params, Tensor]:
+    """A copy that outlives the state, and whether it is all finite."""
+    is_finite = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(params)]).all()
+    return jax.tree.map(jnp.copy, params), is_finite
+
+
 class Trainer:
     """The compiled steps of one objective. Everything numeric is an argument.
 
@@ -74,19 +86,16 @@ class Trainer:
         def log_density(blocks: Documents, params: Params, hyper: Any, key: Tensor) -> Any:
             return evaluate_blocks(objective, self.constrained(params), blocks, head, hyper, key)
 
-        def estimate(state: State, blocks: Documents, lane: Scalar, settings: Any) -> Any:
-            leaves, steps, key = settings
-            key, thinning_key = jax.random.split(
-                jax.random.fold_in(key, MOST_LANES * state.adam.count + lane)
-            )
+        def estimate(state: State, blocks: Documents, keys: Tensor, settings: Any) -> Any:
+            leaves, steps = settings
             hyper = jax.tree.unflatten(structure, leaves)
-            blocks, hyper = _thinned(blocks, hyper, steps.thinning, thinning_key)
+            blocks, hyper = _thinned(blocks, hyper, steps.thinning, keys[0])
             with_gradient = jax.value_and_grad(devices.average(log_density), 1, has_aux=True)
-            result, gradient = with_gradient(blocks, state.params, hyper, key)
-            return gradient, result
+            (value, report), gradient = with_gradient(blocks, state.params, hyper, keys[1])
+            return gradient, Found(value, report.doc_topic, report._replace(doc_topic=None))
 
         def update(state: State, gradient: Params, rate: Scalar, settings: Any) -> State:
-            _, steps, _ = settings
+            _, steps = settings
             directions, adam = ADAM.update(gradient, state.adam)
             params = {
                 name: optax.tree.add_scale(
@@ -108,15 +117,24 @@ class Trainer:
     def state_at(self, params: Params) -> State:
         """The state in which a run begins."""
         free = {name: self.transforms[name].inv(value) for name, value in params.items()}
-        zeros = jax.tree.map(np.zeros_like, free)
-        state = State(free, free, optax.ScaleByAdamState(np.int32(0), zeros, zeros))
-        return State(*self.devices.replicate(jax.tree.map(np.array, state)))
+        state: State = self._briefly(_at_rest, free)
+        return state
+
+    def snapshot(self, state: State) -> tuple[Params, bool]:
+        """The average params of a state, and whether they are all finite."""
+        params, is_finite = self._briefly(_snapshot, self.constrained(state.average))
+        return params, bool(jax.device_get(is_finite))
+
+    def _briefly(self, function: Callable[[Params], Any], params: Params) -> Any:
+        run = compiled(function, level=Optimisation.LOW, device=self.devices.own)
+        return run(self.devices.replicate(params))
 
 
 class Run:
     """One ascent of an objective from one start, an epoch at a time.
 
     Its `params` are the average over the run, which takes out the noise of the minibatches.
+    They stay on the device.
     """
 
     def __init__(
@@ -132,7 +150,7 @@ class Run:
         self.trainer, self.batches, self.params = trainer, batches.fork(), params
         self.hyper, self.steps = hyper, steps
         self._solver = FEW_STEPS_IN_TRAIN_MODE if train_mode else FEW_STEPS
-        self._rng, self._key = np.random.default_rng(seed), np.array([0, seed], np.uint32)
+        self._rng = np.random.default_rng(seed)
         self._state: State | None = None
         self._caution = 1.0
 
@@ -143,7 +161,7 @@ class Run:
             solver = solver if batches.warm else solver._replace(em_steps=SETTLING_STEPS)
             hyper = replace(hyper, solver=solver)
         steps = self.steps if training else self.steps._replace(thinning=0.0)
-        return jax.tree.leaves(hyper), steps, self._key
+        return jax.tree.leaves(hyper), steps
 
     def epoch(self, rate: float = 1.0, deadline: float = np.inf) -> float:
         """Visit every batch once, and return the objective of an average document.
@@ -153,21 +171,15 @@ class Run:
         """
         settings = self._settings(self.batches, self._solver, training=True)
         while self._caution > LEAST_CAUTION:
-            order = self._rng.permutation(len(self.batches))
-            rates = np.full(len(order), self._caution * rate)
             state, self._state = self._state or self.trainer.state_at(self.params), None
-            state, results = self.trainer.sweep(
-                state, self.batches, order, rates, settings, deadline
+            batches = self.batches.fork()
+            state, values, _ = self.trainer.sweep(
+                state, batches, self._caution * rate, settings, self._rng, deadline
             )
-            value = float(np.mean([value for value, _ in results.values()], dtype=np.float64))
-            params = jax.tree.map(np.array, self.trainer.constrained(state.average))
-            if np.isfinite(value) and all(
-                np.isfinite(array).all() for array in jax.tree.leaves(params)
-            ):
-                self._state, self.params = state, params
-                for index, (_, report) in results.items():
-                    self.batches.remember(index, report.doc_topic)
-                return value / len(self.batches.rows)
+            params, is_finite = self.trainer.snapshot(state)
+            if is_finite and np.isfinite(values).all():
+                self._state, self.params, self.batches = state, params, batches
+                return float(values.mean()) / len(batches.rows)
             self._caution /= BACK_OFF
         raise FloatingPointError(
             "Training diverged: the objective or its gradient is not finite, even with small "
@@ -179,13 +191,11 @@ class Run:
 
         This reuses the compiled step at a rate of zero, which saves a compilation.
         """
-        order, rates = np.arange(len(batches)), np.zeros(len(batches))
         settings = self._settings(batches, SCORING_STEPS, training=False)
-        _, results = self.trainer.sweep(
-            self.trainer.state_at(self.params), batches, order, rates, settings
+        state, rng = self.trainer.state_at(self.params), np.random.default_rng(0)
+        details = self.trainer.sweep(state, batches, 0.0, settings, rng).details
+        joined: Report = jax.tree.map(
+            lambda *parts: batches.collect(dict(zip(details, parts, strict=True))),
+            *details.values(),
         )
-        reports = [results[index][1] for index in range(len(batches))]
-        for index, report in enumerate(reports):
-            batches.remember(index, report.doc_topic)
-        joined: Report = jax.tree.map(lambda *of: batches.collect(dict(enumerate(of))), *reports)
-        return joined
+        return joined._replace(doc_topic=batches.doc_topic())

@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.utils import RegressorTags, Tags
 
 from pczoo.arrays import Matrix, Objects, Vector
+from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.tiles import ladder
 from pczoo.inference.tracing import Traced
 from pczoo.limits import MAX_SHARE_CELLS, check_size
@@ -200,7 +201,7 @@ class Head(Likelihood):
 
     def mean(self, scores: Matrix) -> Matrix:
         """The expectation of `outcomes`."""
-        with jax.enable_x64(True):
+        with on_host(float64=True):
             return self.outcomes(np.asarray(self.distribution(scores).mean))
 
     def point(self, scores: Matrix) -> Matrix:
@@ -226,7 +227,7 @@ class Head(Likelihood):
     def encoded_log_prob(self, scores: Matrix, labels: Matrix) -> Vector:
         """The same, with densities in the units of the encoded labels, as an objective has them."""
         rows = padded_rows(scores, 0), padded_rows(labels, np.nan)
-        with jax.enable_x64(True):
+        with on_host(float64=True):
             values = _log_prob(replace(self, link="linear"), self.code, self.params, *rows)
         return np.asarray(values)[: len(scores)]
 

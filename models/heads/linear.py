@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array, diags_array, issparse
 
 from pczoo.arrays import Matrix, Vector
+from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.tiles import has_label
 from pczoo.inference.shapes import Params, Tensor
 from pczoo.models.heads.base import Head, padded_rows
@@ -56,7 +57,7 @@ def maximise(
 
     def loss(flat: Vector) -> tuple[float, Vector]:
         scores, penalty, gradient_of = scores_of(flat[: len(start)])
-        with jax.enable_x64(True):
+        with on_host(float64=True):
             found = _value_and_slopes(
                 head, head.code, held, own_in(flat), padded_rows(scores, 0), padded
             )

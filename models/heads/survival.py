@@ -15,7 +15,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -24,6 +23,7 @@ import pandas as pd
 from sklearn.utils import Tags
 
 from pczoo.arrays import Matrix, Objects, Vector
+from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.shapes import Labels, Params, Scalar, Scores, Tensor
 from pczoo.models.heads.base import Forecast, Head
 from pczoo.models.heads.coding import as_numbers
@@ -182,7 +182,7 @@ class Survival(Head):
     def draw(self, scores: Matrix, seed: int) -> Matrix:
         """Times with no censoring."""
         total = np.random.default_rng(seed).exponential(np.exp(-scores[:, 0]))
-        with jax.enable_x64(True):
+        with on_host(float64=True):
             return np.asarray(self._uncensored(total))
 
     def reported_log_prob(self, scores: Matrix, labels: Matrix) -> Vector:

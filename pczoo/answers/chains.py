@@ -22,6 +22,7 @@ from pczoo.data.validation import lengths
 from pczoo.inference.bag import Bag, stacked_bags
 from pczoo.inference.documents import Documents
 from pczoo.inference.runtime.compiled import Optimisation, compiled
+from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.tiles import DEFAULT_WIDTH, Dataset, Layout, ladder, pack, stack
 from pczoo.inference.sampling import hmc
 from pczoo.inference.sampling.frame import Frame
@@ -100,7 +101,7 @@ def raw_scores(fit: Fit, data: Dataset, row: int, shares: Matrix) -> Matrix:
     n_tiles = ladder(np.diff(data.counts.indptr)[row] / DEFAULT_WIDTH, ratio=ENTRY_RATIO)
     layout = Layout(1, n_tiles, DEFAULT_WIDTH)
     docs = pack(data, fit.hyper.n_topics, rows=np.array([row]), layout=layout)
-    with jax.enable_x64(False):
+    with on_host(float64=False):
         return np.asarray(fit.ask(_scores_of_draws, docs, shares.astype(np.float32)), np.float64)
 
 
@@ -159,7 +160,7 @@ class ChainGroup:
 
     def term(self, question: Callable[..., Tensor]) -> tuple[Traced, list[Tensor], list[Tensor]]:
         """A label term, with the inputs that all the documents share and with their own."""
-        with jax.enable_x64(False):
+        with on_host(float64=False):
             example = _take(self._given, 0), self.modes[0].astype(np.float32)
             traced, shared = self.fit.prepared(question, *example)
         return traced, shared, traced.inputs(1, self._given)
@@ -177,13 +178,13 @@ class ChainGroup:
         if self.seeing:
             term, shared, own = self.term(questions.label_term)
             bend = partial(compiled(_bends, term, level=Optimisation.LOW), shared)
-            with jax.enable_x64(False):
+            with on_host(float64=False):
                 bends = self._in_calls(bend, self.everyone, own, self.modes.astype(np.float32))
         bags = stacked_bags(mixture.counts, mixture.word_topic, len(self.rows), self.n_entries)
         frames = partial(
             compiled(_frames, self.traced_model, level=Optimisation.LOW), mixture.word_model
         )
-        with jax.enable_x64(True):
+        with on_host(float64=True):
             frame, precision = self._in_calls(
                 frames, self.everyone, bags, mixture.alpha, self.modes, bends
             )
@@ -244,7 +245,7 @@ class ChainGroup:
             self.noise[some] = noise
             return Trace(*(np.concatenate(part, axis=1) for part in zip(*traces, strict=True)))
 
-        with jax.enable_x64(False):
+        with on_host(float64=False):
             trace: Trace = self._in_calls(walk_some, which, self.everyone)
         return trace
 

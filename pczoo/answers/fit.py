@@ -24,6 +24,7 @@ from pczoo.inference.embedders.newton import Newton
 from pczoo.inference.runtime.chunks import FAINT, map_corpus, padded_table
 from pczoo.inference.runtime.compiled import compiled, shapes_of
 from pczoo.inference.runtime.memo import Memo
+from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.tiles import Dataset, padded_vocabulary
 from pczoo.inference.shapes import Params, normalise
 from pczoo.inference.tracing import Traced
@@ -141,7 +142,8 @@ class Fit:
             return traced
 
         setting = question, dtype, shapes_of(examples)
-        return self.memo.get(setting, prepare)
+        with on_host(float64=dtype == np.float64):
+            return self.memo.get(setting, prepare)
 
     def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
         """The compiled answer to one of `questions`."""
@@ -155,7 +157,7 @@ class Fit:
 
         def read() -> Declared:
             docs = blank_documents(self.head, self.hyper.n_topics, self.n_covariates, np.float64)
-            with jax.enable_x64(True):
+            with on_host(float64=True):
                 found: Declared = jax.tree.map(np.array, self.ask(questions.declared, docs))
             site, looked_up = (t if t is None else t[:, : self.hyper.n_words] for t in found[:2])
             return found._replace(
@@ -213,7 +215,7 @@ class Fit:
     def head_scores(self, doc_topic: Matrix, covariates: Matrix) -> Matrix:
         """The head's uncalibrated scores. They are the model's, unless it has `own_scores`."""
         coef = self.params.get("coef", np.zeros((self.head.n_outputs, self.hyper.n_topics)))
-        with jax.enable_x64(True):
+        with on_host(float64=True):
             return np.asarray(self.head.given(self.params, covariates).scores(doc_topic, coef))
 
     @property

@@ -17,6 +17,7 @@ from pczoo.inference.bag import Mixture
 from pczoo.inference.documents import Documents
 from pczoo.inference.objective import run_at
 from pczoo.inference.runtime.chunks import map_corpus
+from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.tiles import Dataset, pack
 from pczoo.inference.shapes import Tensor
 from pczoo.models import Head
@@ -95,7 +96,7 @@ def _find_fault(fit: Fit) -> str:
         dtype=np.float64,
     )
     docs.start[:] = rng.dirichlet(np.ones(fit.hyper.n_topics), len(counts))
-    with jax.enable_x64(True):
+    with on_host(float64=True):
         factor, forms = jax.device_get(fit.ask(_word_factor, docs))
     design = np.column_stack([*forms, np.ones(len(factor))])
     if np.allclose(design @ np.linalg.lstsq(design, factor)[0], factor, rtol=1e-5):

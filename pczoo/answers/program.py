@@ -16,6 +16,7 @@ from pczoo.inference.declarations import Calls
 from pczoo.inference.documents import Documents, Words
 from pczoo.inference.objective import Objective, Outcome, run, sketch_of_solver
 from pczoo.inference.runtime.memo import Memo
+from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.tiles import Dataset, Layout, pack
 from pczoo.inference.shapes import Params, Scalar, Tensor
 from pczoo.inference.tracing import Traced
@@ -165,7 +166,7 @@ def _outline(
         }
 
     topics = [jax.ShapeDtypeStruct((hyper.n_topics, hyper.n_words), np.float32)] * 2
-    with jax.enable_x64(False):
+    with on_host(float64=False):
         return Traced.of(outline, params, docs, docs.start, topics, hyper), seen
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from numpyro import handlers
@@ -15,6 +14,7 @@ from pczoo.answers.mixtures import mixture_of, whole_topics
 from pczoo.answers.questions import scores_at
 from pczoo.arrays import Indices, Matrix, Objects
 from pczoo.inference.runtime.chunks import map_corpus
+from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.threads import TRACING
 from pczoo.inference.runtime.tiles import Dataset
 from pczoo.limits import MAX_DENSE_CELLS, check_size
@@ -45,7 +45,7 @@ def sample_corpus(
         topics = whole_topics(fit, covariates[rows], None if batch is None else batch[rows])
         given = {"topic_word": topics if cells > 1 else topics[0]}
         program = handlers.seed(handlers.substitute(fit.program.model, given), seed + rows.start)
-        with TRACING, jax.enable_x64(True):  # its labels are not used, so any head will do
+        with TRACING, on_host(float64=True):  # its labels are not used, so any head will do
             trace = handlers.trace(program).get_trace(lengths[rows], Bernoulli(), own)
         counts[rows], doc_topic[rows] = trace["counts"]["value"], trace["doc_topic"]["value"]
     if not fit.head.n_outputs:

@@ -297,7 +297,7 @@ class TopicModel(FittedTopics):
             early_stopping=bool(self.early_stopping),
             max_epochs=int(self.max_epochs),
             seed=draw_seed(self.random_state),
-            devices=Devices(jax.device_count() if self.n_devices == -1 else self.n_devices),
+            devices=Devices.for_job(self.n_devices, data.counts.nnz * n_topics),
             deadline=deadline,
             memo=memo,
         )

@@ -27,6 +27,7 @@ from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, batched, label
 from pczoo.data.validation import lengths
 from pczoo.estimator.model import TopicModel
 from pczoo.inference.runtime.compiled import compiled
+from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.threads import thread_map
 from pczoo.inference.runtime.tiles import Dataset
 from pczoo.inference.sampling.frame import Frame
@@ -88,7 +89,7 @@ def _by_nuts(group: ChainGroup, effort: Effort, which: Indices | None = None) ->
         document = jax.tree.map(itemgetter(position), (own, group.geometry[0]))
         for acceptance in ACCEPTANCES:
             seed = group.rng.integers(2**31, dtype=np.int32)
-            with jax.enable_x64(False):
+            with on_host(float64=False):
                 trace = jax.device_get(sample(shared, *document, seed, acceptance))
             if trace["diverging"].mean() <= FEW_DIVERGENCES:
                 break

@@ -38,7 +38,7 @@ def labelled_sample(problem: Problem, rows: Indices, size: int | None = None) ->
 @shared
 def plan_of(problem: Problem) -> Plan:
     """The one shape that every minibatch of the fit has."""
-    return choose_plan(problem.data.counts, problem.hyper.n_topics, problem.devices.count)
+    return choose_plan(problem.data.counts, problem.hyper.n_topics, problem.devices)
 
 
 def minibatches(problem: Problem, rows: Indices) -> Minibatches:

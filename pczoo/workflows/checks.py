@@ -24,6 +24,7 @@ from pczoo.inference.embedders.newton import Newton
 from pczoo.inference.objective import run
 from pczoo.inference.runtime.compiled import quick_jit
 from pczoo.inference.runtime.memo import Memo
+from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.tiles import Dataset, Layout, pack
 from pczoo.inference.shapes import Params
 from pczoo.models.parts import head_of
@@ -80,7 +81,7 @@ def check_model(
         problem = fresh._checked_problem(Training.of(counts, y, covariates, None, head), Memo())
     except ValueError as error:
         raise AssertionError(str(error)) from error
-    with jax.enable_x64(True):
+    with on_host(float64=True):
         _check_objective(problem, rng)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -177,7 +178,7 @@ def _check_estimator(model: TopicModel, counts: Indices, y: Objects, given: Any)
     )
 
     def as_written(data: Dataset) -> tuple[Matrix, Matrix]:
-        with jax.enable_x64(True):
+        with on_host(float64=True):
             report = own(model.params_, pack(data, N_TOPICS, dtype=float))
         return np.asarray(report.doc_topic), np.asarray(report.scores)
 
