@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Float
 
 from pczoo.inference.documents import Words
-from pczoo.inference.shapes import PerSlot, Scalar, Shares, Tensor
+from pczoo.inference.shapes import PerSlot, Scalar, Shares, Tensor, row_sums
 
 ByTopic = Float[Tensor, "tile slot topic"]
 
@@ -25,5 +25,5 @@ def without_one(
     """π⁻[w] ∝ n − min(x[w], 1) r[w] + α, where n is the document's `topic_counts`."""
     pseudo_counts, own = topic_counts + alpha, jnp.minimum(counts, 1)
     # Summing before the look-up, and multiplying, is far quicker in XLA than the reverse.
-    scale = 1 / (pseudo_counts.sum(-1)[words.owner, None] - own)
+    scale = 1 / (row_sums(pseudo_counts)[words.owner] - own)
     return (pseudo_counts[words.owner, None] - own[..., None] * assigned) * scale[..., None]

@@ -49,6 +49,13 @@ def square_root(values: Tensor) -> Tensor:
     return np.sqrt(values) if isinstance(values, np.ndarray) else jnp.sqrt(values)
 
 
+def row_sums(values: Tensor) -> Tensor:
+    """Sums along the last axis, which stays as a column. XLA is quicker at this as a product."""
+    if isinstance(values, np.ndarray):
+        return values.sum(-1, keepdims=True)
+    return product(values, jnp.ones(values.shape[-1], values.dtype))[..., None]
+
+
 def normalise(weights: Tensor) -> Tensor:
     """Scale the last axis to sum to one."""
-    return weights / weights.sum(-1, keepdims=True)
+    return weights / row_sums(weights)

@@ -17,7 +17,7 @@ from jaxtyping import Float
 
 from pczoo.inference.documents import Words
 from pczoo.inference.embedders.base import Embedding, Term, gain_of, rounding
-from pczoo.inference.shapes import Scalar, Shares, Tensor, full_precision, normalise
+from pczoo.inference.shapes import Scalar, Shares, Tensor, normalise, row_sums
 
 MAX_SHRINK = 0.2  # one step keeps at least this part of a share
 MAX_CUTS = 10
@@ -35,7 +35,7 @@ class Curvature(NamedTuple):
 
 
 def _dot(left: Shares, right: Shares) -> Float[Tensor, "doc 1"]:
-    return jnp.vecdot(left, right, precision=full_precision())[:, None]
+    return row_sums(left * right)
 
 
 def em_step(words: Words, alpha: Scalar, doc_topic: Shares) -> Shares:
@@ -48,7 +48,7 @@ def curvature(words: Words, alpha: Scalar, term: Term | None, doc_topic: Shares)
     """Expand the objective around `doc_topic`, with a matrix that is positive definite."""
     word_probs = words.word_probs(doc_topic)
     pull = words.unmix(words.model.slope(words.counts, word_probs))
-    mass = (doc_topic * pull + alpha).sum(-1, keepdims=True)  # N + Σα, for the multinomial
+    mass = row_sums(doc_topic * pull + alpha)  # N + Σα, for the multinomial
     slope = pull - mass
     if term is not None:
         term_slope, term_bend = jax.linearize(jax.grad(lambda at: term(at).sum()), doc_topic)
@@ -63,7 +63,7 @@ def curvature(words: Words, alpha: Scalar, term: Term | None, doc_topic: Shares)
         bend = words.unmix(weight * words.mix(change))
         bend = bend if term is None else bend - term_bend(change)
         within = doc_topic * bend + ridge * (u - alike)
-        return within + doc_topic * (mass * alike - within.sum(-1, keepdims=True))
+        return within + doc_topic * (mass * alike - row_sums(within))
 
     diagonal = doc_topic**2 * words._replace(probs=words.probs**2).unmix(weight) + ridge
     return Curvature(doc_topic * slope + alpha, times, diagonal, word_probs)

@@ -23,7 +23,7 @@ from pczoo.inference.left_out import assign, without_one
 from pczoo.inference.runtime.batches import BATCHES_PER_EPOCH, Minibatches
 from pczoo.inference.runtime.compiled import shapes_of, stored
 from pczoo.inference.runtime.tiles import padded_vocabulary
-from pczoo.inference.shapes import Scalar, Tensor, normalise, product
+from pczoo.inference.shapes import Scalar, Tensor, normalise, product, row_sums
 from pczoo.inference.training.sweeps import Found, Step, Sweep
 from pczoo.inference.word_model import WordModel
 
@@ -82,7 +82,7 @@ def _cvb0(words: Words, inner: Inner) -> Shared:
         joint = words.probs * without_one(
             words, assigned, counts, topic_counts(assigned), inner.alpha
         )
-        word_probs = words.padded(joint.sum(-1))
+        word_probs = words.padded(row_sums(joint)[..., 0])
         return (1 - DAMPING) * assigned + (DAMPING / word_probs)[..., None] * joint, word_probs
 
     state = assigned, words.word_probs(settled)
