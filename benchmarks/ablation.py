@@ -35,6 +35,7 @@ WITHOUT: dict[str, dict[str, Any]] = {
     "mixing with the unigram": {"unigram_share": 1e-3},
     "the tight starting prior": {"head_scale": 30.0},
     "thinning": {"thinning": 0.0},
+    "the warm-up": {"warm_up": 1.0},
     "averaging": {"averaging": 1e9},
     "stopping at small gains": {"least_gain": 0.0},
     "dropping candidates": {"horizon": 1e9},

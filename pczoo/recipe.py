@@ -62,10 +62,12 @@ class Recipe:
     head_scale: float = 3.0
     """The scale of the prior on η, for a head that is fitted to fixed shares."""
 
-    topic_step: float = 0.08
+    topic_step: float = 0.12
     """Adam's step size for the logits of the topics."""
     step: float = 0.06
     """Adam's step size for every other param."""
+    warm_up: float = 24
+    """Steps grow to those sizes over this many batches, since Adam's first ones follow noise."""
     averaging: float = 3.0
     """The params are an average over the run, in which step t has a weight of t^(this − 1)."""
     few_labels: float = 0.25
@@ -74,10 +76,10 @@ class Recipe:
     """A candidate's recent gain is its rise over this many epochs, or the effort if more."""
     least_gain: float = 0.04
     """It stops when that is less than this fraction of its total gain on held-out documents."""
-    tolerance: float = 2e-4
+    tolerance: float = 4e-4
     """It also stops when that is less than this fraction of the objective."""
     horizon: float = 3.0
-    """It is dropped when this many times its recent gain would not catch the leader."""
+    """It is dropped if it would still trail when it and the leader had gained this many times more."""
 
     factor_scale: float = 10.0
     """The scale of the prior on the calibration's factor. Separable labels would have no limit."""

@@ -1,5 +1,7 @@
 """A batch cut into blocks has the objective and the gradient of the whole."""
 
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import numpyro
@@ -8,9 +10,11 @@ import reference
 from numpyro.infer.util import log_density
 from scipy.sparse import csr_array
 
+from pczoo.inference import shapes
 from pczoo.inference.objective import run
 from pczoo.inference.runtime import batches
 from pczoo.inference.runtime.compiled import quick_jit
+from pczoo.inference.runtime.devices import Devices
 from pczoo.inference.runtime.threads import one_thread
 from pczoo.inference.runtime.tiles import Dataset, Layout, pack, stack
 from pczoo.inference.training.blocks import evaluate_blocks
@@ -76,9 +80,8 @@ def test_blocks_add_up_to_the_whole(objective):
         np.testing.assert_allclose(gradient[name], expected_gradient[name], rtol=1e-3, atol=1e-3)
 
 
-def test_an_accelerator_gets_whole_batches_and_full_precision(monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    assert batches.choose_plan(csr_array(np.ones((8000, 64))), 256).n_blocks == 1
+def test_an_accelerator_gets_full_precision(monkeypatch):
+    monkeypatch.setattr(shapes, "current_device", lambda: SimpleNamespace(platform="gpu"))
 
     def value(params):
         docs, settings = pack(Dataset.of(COUNTS, LABELS), 3), (Bernoulli(1), Hyper(3, 6))
@@ -98,14 +101,12 @@ def test_a_fit_in_blocks_and_lanes_finds_the_same_topics_on_any_cores(monkeypatc
     whole = reference.quiet(init="lda").fit(counts, y)
     monkeypatch.setattr(batches, "BLOCK_CELLS", 1)
     monkeypatch.setattr(batches, "MOST_LANES", 2)
-    plan = batches.choose_plan(csr_array(counts), 4)
-    assert jax.default_backend() != "cpu" or plan.n_blocks > plan.n_lanes > 1
+    plan = batches.choose_plan(csr_array(counts), 4, Devices.for_job(1, counts.size))
+    assert plan.n_blocks > plan.n_lanes > 1
     cut = reference.quiet(init="lda").fit(counts, y)
     with one_thread():
         alone = reference.quiet(init="lda").fit(counts, y)
-    np.testing.assert_allclose(
-        alone.components_, cut.components_, atol=0 if plan.n_lanes > 1 else 1e-4, rtol=0
-    )
+    np.testing.assert_array_equal(alone.components_, cut.components_)
     assert abs(cut.components_ - whole.components_).sum(axis=1).max() < 0.05
     np.testing.assert_allclose(cut.topic_prevalence_, whole.topic_prevalence_, atol=0.01)
     assert cut.score(counts, y) > 0.9

@@ -134,6 +134,7 @@ RANKS = "clade S1 S2\nk__A 10 20\nk__A|p__B 6 5\nk__A|p__C 4 15\n"
         ("gene S1 S2\na 5 0\nb 2 9\n__no_feature 40 70\nN_unmapped 3 3", None, {"a": 5, "b": 2}),
         ("gene S1 S2\na 5 0\nb 2 9\n__no_feature 40 70", "__no_feature", {"a": 5, "b": 2}),
         ("gene S1 S2\na 5 0\na 2 9\nb 1 1", None, {"a": 5, "a-1": 2, "b": 1}),
+        ("gene S1 S2\na 5 0\n 2 9\nb 1 1\n 3 0", None, {"a": 5, "row 3": 2, "b": 1, "row 5": 3}),
         (RANKS, None, {"k__A|p__B": 6, "k__A|p__C": 4}),
         (RANKS, "k__A", {"k__A|p__B": 6, "k__A|p__C": 4}),
         (

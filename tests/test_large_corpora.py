@@ -13,7 +13,7 @@ from pczoo.fitting.runs import start_run
 from pczoo.fitting.starts import make_start, starting_topics
 from pczoo.inference.runtime import batches, chunks
 from pczoo.inference.runtime.memo import Memo
-from pczoo.inference.training.sweeps import STEPS_PER_CALL
+from pczoo.inference.training.sweeps import STEPS_BETWEEN_CLOCKS
 from pczoo.models import Bernoulli
 from pczoo.recipe import Recipe
 
@@ -73,8 +73,8 @@ def test_an_epoch_stops_at_the_deadline():
     run = start_run(problem, start)
     assert not run.batches.warm
     run.epoch(deadline=-np.inf)
-    per_batch = len(Y) / len(run.batches)
-    assert len(run.batches.doc_topic()) == pytest.approx(STEPS_PER_CALL * per_batch, rel=0.1)
+    n_embedded = (np.ptp(run.batches.doc_topic(), axis=1) > 0).sum()
+    assert n_embedded == pytest.approx(STEPS_BETWEEN_CLOCKS * len(Y) / len(run.batches), rel=0.1)
     assert not np.allclose(run.params["coef"], start.params["coef"])
     run.epoch()
     assert len(run.batches.doc_topic()) == len(Y)

@@ -150,7 +150,7 @@ def test_memory_mapped_counts_give_the_same_model_without_a_copy(zoo, toy, tmp_p
         parts.append(np.load(tmp_path / f"{name}.npy", mmap_mode="r"))
     mapped = csr_array(tuple(parts), shape=sparse.shape)
     assert np.shares_memory(as_counts(mapped).data, parts[0])
-    monkeypatch.setattr(batches, "MAX_KEPT_SLOTS", 0)
+    monkeypatch.setattr(batches, "KEPT_BYTES", 0)
     model = quiet(label_weight=100).fit(mapped, toy[1])
     np.testing.assert_array_equal(model.components_, zoo["PC-sLDA"].components_)
 
@@ -278,7 +278,7 @@ def scripted(*scores):
 
 
 def race(*candidates, max_epochs=50):
-    problem = SimpleNamespace(max_epochs=max_epochs, out_of_time=False)
+    problem = SimpleNamespace(max_epochs=max_epochs, out_of_time=False, effort=1)
     with mock.patch(
         "pczoo.fitting.race.side_by_side", lambda _, __, each: [c.step() for c in each]
     ):
@@ -297,6 +297,9 @@ def test_a_hopeless_candidate_is_dropped_and_one_that_can_catch_up_is_not():
     ahead, hopeless, rising = scripted(-11, -10), scripted(-90, -89, -1), scripted(-30, -20, -9)
     assert race(ahead, hopeless, rising) == (rising, True)
     assert hopeless.scores == [-90, -89]
+    leading, level = scripted(*range(-20, -10)), scripted(*range(-21, -11))
+    assert race(leading, level) == (leading, True)
+    assert level.scores == [-21, -20, -19]  # it gains, but no faster than the leader
     dipping = scripted(-10, -14, -11, -8)  # Adam's first steps lost ground
     assert race(dipping)[0].best.score == -8
     assert race(scripted(*range(-99, 0)), max_epochs=5)[1] is False

@@ -172,7 +172,7 @@ class Sweep:
         """
         plan, values, details = batches.plan, [], {}
         take_steps = self._in_lanes if plan.n_lanes > 1 else self._in_one_call
-        most = STEPS_BETWEEN_CLOCKS if np.isfinite(deadline) else plan.in_group
+        most = STEPS_BETWEEN_CLOCKS if deadline < np.inf else plan.in_group
         for index in rng.permutation(batches.n_groups).tolist():
             group = batches.group(index, self.devices)
             group = group if labelled else group._replace(labels=None, covariates=None)

@@ -25,16 +25,17 @@ ADAM = optax.scale_by_adam(b2=0.99)
 FEW_STEPS = Newton(em_steps=2, max_steps=1, cg_steps=4, tolerance=0.01)
 """Training starts each embedding from the last epoch's, so a few steps are enough."""
 FEW_STEPS_IN_TRAIN_MODE = Newton(em_steps=0, max_steps=2, cg_steps=4, tolerance=0.01)
-SCORING_STEPS = Newton(em_steps=1, max_steps=4, cg_steps=6, tolerance=0.01)
+SCORING_STEPS = Newton(em_steps=1, max_steps=2, cg_steps=6, tolerance=0.01)
 BACK_OFF, LEAST_CAUTION = 8, 1e-3
 """A failed epoch is tried again with steps this many times smaller, down to this part of them."""
 
 
 class Steps(NamedTuple):
-    """Adam's step sizes, how fast the average forgets, and the chance that a token is dropped."""
+    """Adam's step sizes and their warm-up, how fast the average forgets, and how much to thin."""
 
     topic_step: Scalar
     step: Scalar
+    warm_up: Scalar
     averaging: Scalar
     thinning: Scalar
 
@@ -97,6 +98,7 @@ class Trainer:
         def update(state: State, gradient: Params, rate: Scalar, settings: Any) -> State:
             _, steps = settings
             directions, adam = ADAM.update(gradient, state.adam)
+            rate *= jnp.minimum(adam.count / steps.warm_up, 1)
             params = {
                 name: optax.tree.add_scale(
                     state.params[name],

@@ -85,17 +85,28 @@ class Candidate:
         score = np.average(sum(factors.values(), np.zeros(len(rows))), weights=weights)
         return float(problem.devices.agree(score))  # so that all hosts choose alike
 
-    def goes_on(self, leading: float) -> bool:
-        """Whether it is still gaining enough, and may yet pass the `leading` score."""
+    @property
+    def _patience(self) -> int:
+        return max(self.problem.recipe.patience, self.problem.effort)
+
+    @property
+    def _recent_gain(self) -> float:
+        scores = [min(self.scores[:2]), *self.scores[1:]]  # the first steps can lose ground
+        span = min(self._patience, len(scores) - 1)
+        return (self.best.score - max(scores[:-span])) * self._patience / span
+
+    @property
+    def is_gaining(self) -> bool:
+        """Whether it still gains enough to go on, or has had too few epochs to tell."""
         recipe, best = self.problem.recipe, self.best.score
-        scores = [min(self.scores[:2]), *self.scores[1:]]  # Adam's first steps can lose ground
-        patience = max(recipe.patience, self.problem.effort)
-        span = min(patience, len(scores) - 1)
-        recent = (best - max(scores[:-span])) * patience / span
-        least = recipe.least_gain * (best - scores[0]) if self.held_out else 0.0
-        gaining = span < patience or recent > max(least, recipe.tolerance * abs(best))
-        too_early = len(scores) <= self.problem.effort  # to tell a slow start from a poor one
-        return gaining and (too_early or best + recipe.horizon * recent >= leading)
+        least = recipe.least_gain * (best - min(self.scores[:2])) if self.held_out else 0.0
+        enough = self._recent_gain > max(least, recipe.tolerance * abs(best))
+        return enough or len(self.scores) <= self._patience
+
+    @property
+    def outlook(self) -> float:
+        """The score that it may yet reach, at its recent pace."""
+        return self.best.score + self.problem.recipe.horizon * self._recent_gain * self.is_gaining
 
 
 def _race(problem: Problem, candidates: list[Candidate]) -> tuple[Candidate, bool]:
@@ -109,7 +120,10 @@ def _race(problem: Problem, candidates: list[Candidate]) -> tuple[Candidate, boo
         side_by_side(problem, Candidate.advance, racing)
         leader = max(candidates, key=lambda candidate: candidate.best.score)
         if epoch:
-            racing = [candidate for candidate in racing if candidate.goes_on(leader.best.score)]
+            racing = [candidate for candidate in racing if candidate.is_gaining]
+        if epoch >= problem.effort:  # before that, a slow start cannot be told from a poor one
+            aim = leader.outlook if epoch > 1 else leader.best.score
+            racing = [candidate for candidate in racing if candidate.outlook >= aim]
         if not racing or problem.out_of_time:
             break
     return leader, leader not in racing

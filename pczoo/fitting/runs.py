@@ -90,7 +90,7 @@ def start_run(problem: Problem, start: Start) -> Run:
     trainer, own = program.traces.get(setting, lambda: _trainer(problem, params, hyper))
     params = {name: (own | params)[name] for name in trainer.transforms}
     thinning = problem.thinning if problem.can_overfit and problem.early_stopping else 0.0
-    steps = Steps(recipe.topic_step, recipe.step, recipe.averaging, thinning)
+    steps = Steps(recipe.topic_step, recipe.step, recipe.warm_up, recipe.averaging, thinning)
     return Run(
         trainer, start.batches, params, hyper, steps, program.traits.train_mode, problem.seed
     )

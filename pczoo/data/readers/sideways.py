@@ -51,6 +51,9 @@ def documents_are_columns(table: Table) -> bool:
 def _names(table: Table, remarks: list[int]) -> tuple[list[str], list[int]]:
     """Each row's name, from two columns if it takes two, and the remarks that are left."""
     first = pd.Series(table.cells[:, 0])
+    if (blank := first == "").any():
+        first = first.mask(blank, pd.Series([f"row {row}" for row in table.rows]))
+        table.notes.append(f"Named the rows that have no name by number: {examples(first[blank])}.")
     if 2 * first.nunique() <= len(first) and 1 in remarks:
         both = first + " " + table.cells[:, 1]
         if both.is_unique:
