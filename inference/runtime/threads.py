@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar, copy_context
+from contextvars import Context, ContextVar, copy_context
 from threading import Condition, Lock, RLock, Thread
 from typing import Any, TypeVar
 
@@ -109,6 +109,9 @@ class _Map:
         finally:
             with _cores.changed:
                 _cores.maps.remove(self)
+            self.context = (
+                Context()
+            )  # the old one refers to this map, and so would keep its results
 
 
 def thread_map(

@@ -21,17 +21,17 @@ from pczoo.inference.documents import Documents, Words, batch_totals
 from pczoo.inference.embedders.newton import em_step
 from pczoo.inference.left_out import assign, without_one
 from pczoo.inference.runtime.batches import BATCHES_PER_EPOCH, Minibatches
-from pczoo.inference.runtime.compiled import shapes_of, stored
+from pczoo.inference.runtime.compiled import Optimisation, shapes_of, stored
 from pczoo.inference.runtime.tiles import padded_vocabulary
 from pczoo.inference.shapes import Scalar, Tensor, normalise, product, row_sums
 from pczoo.inference.training.sweeps import Found, Step, Sweep
 from pczoo.inference.word_model import WordModel
 
-SETTLING_STEPS = 20
+SETTLING_STEPS = 12
 """EM steps that take an embedding from anywhere to near its MAP."""
 N_AVERAGING = 2
 """The last epochs take small steps, to average out the batches' noise."""
-CVB0_STEPS, DAMPING = 3, 0.7
+CVB0_STEPS, DAMPING = 2, 0.85
 """Iterations within a document, and the part of the way that each moves. Whole steps oscillate."""
 ALPHA_STEPS, SMALLEST_ALPHA = 20, 0.005
 
@@ -197,7 +197,9 @@ def fit_online(
         priors.word_model.traced(),
         shapes_of(priors.batch_factors),
     )
-    sweep = stored(key, lambda: Sweep(Step(partial(_expected, method), _update), devices))
+    sweep = stored(
+        key, lambda: Sweep(Step(partial(_expected, method), _update, Optimisation.HIGH), devices)
+    )
     alpha = priors.alpha.astype(np.float32)
 
     def epoch(size: float, em_steps: int, cvb0_steps: int) -> float:

@@ -48,10 +48,13 @@ class Step(NamedTuple):
         as a gradient, and the value are for the whole corpus, so lanes average them.
     update
         (state, estimate, rate, settings) ↦ state.
+    level
+        How hard the compiler should work on them.
     """
 
     estimate: Callable[..., tuple[Any, Found]]
     update: Callable[..., Any]
+    level: Optimisation = Optimisation.MEDIUM
 
 
 class Turns(NamedTuple):
@@ -116,7 +119,7 @@ class Sweep:
                 donate_argnums=() if function is _one_lane else 0,
             )
             with jax.default_device(self.devices.own):
-                return jitted.lower(*arguments).compile(compiler_options(Optimisation.MEDIUM))
+                return jitted.lower(*arguments).compile(compiler_options(self.step.level))
 
         key = function, shapes_of(arguments), jax.dtypes.canonicalize_dtype(float)
         return self._programs.get(key, build)
