@@ -13,13 +13,14 @@ from scipy.special import expit
 
 
 class Case(NamedTuple):
-    """The size of a corpus, and the settings of its fit."""
+    """The size of a corpus, and the settings of its fit. `growth` enlarges the minibatches."""
 
     n_docs: int
     n_words: int = 5126
     n_topics: int = 25
     max_time: float | None = None
     n_devices: int = 1
+    growth: int = 1
 
 
 PAPER, N_TEST = 29_774, 2_000
@@ -28,6 +29,7 @@ CASES = {
     "paper": Case(PAPER),
     "two-devices": Case(PAPER, n_devices=2),
     "tenfold": Case(10 * PAPER),
+    "accelerator-batches": Case(10 * PAPER, growth=16),
     "budget": Case(10 * PAPER, max_time=30),
     "many-topics": Case(PAPER, n_topics=200),
     "wide": Case(PAPER, 100_000, 200),
@@ -74,8 +76,11 @@ def measure(name: str, folder: Path) -> None:
 
     from benchmarks.kernels import epoch_seconds
     from pczoo import PCSLDA
+    from pczoo.inference.runtime import batches
 
-    n_docs, n_words, n_topics, max_time, n_devices = CASES[name]
+    n_docs, n_words, n_topics, max_time, n_devices, growth = CASES[name]
+    if growth > 1:  # as on an accelerator, to see what that does to the model
+        vars(batches).update(room_on=lambda *_: (growth, batches.KEPT_BYTES))
     jax.config.update("jax_num_cpu_devices", n_devices)
     counts, labels = _open(folder, "train", n_words)
     model = PCSLDA(
@@ -84,11 +89,12 @@ def measure(name: str, folder: Path) -> None:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     test, test_labels = _open(folder, "test", n_words)
     auc = roc_auc_score(test_labels, model.predict_proba(test))
-    epoch = epoch_seconds(model.set_params(init=model.components_), counts, labels, repeats=5)
+    words = -model.heldout_likelihood(test, n_samples=32).per_token
+    epoch = epoch_seconds(model.set_params(init=model.components_), counts, labels, repeats=3)
     print(
         f"{name}: {n_docs:,} × {n_words:,}, K={n_topics}, {counts.nnz:,} non-zeros, "
         f"fit {model.fit_time_:.1f} s with {model.n_epochs_} epochs chosen, peak {peak:.2f} GiB, "
-        f"AUC {auc:.3f}, "
+        f"AUC {auc:.3f}, word NLL {words:.3f}, "
         f"epoch {epoch:.2f} s = {1e9 * epoch / (counts.nnz * n_topics):.1f} ns a non-zero × K",
         flush=True,
     )

@@ -79,7 +79,7 @@ class Recipe:
     tolerance: float = 4e-4
     """It also stops when that is less than this fraction of the objective."""
     horizon: float = 3.0
-    """It is dropped if it would still trail when it and the leader had gained this many times more."""
+    """It is dropped if it would trail when it and the leader had gained that this many times."""
 
     factor_scale: float = 10.0
     """The scale of the prior on the calibration's factor. Separable labels would have no limit."""

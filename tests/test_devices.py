@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 import pytest
+from reference import planted, quiet
 from scipy.sparse import csr_array
 
 from pczoo.estimator.schema import Training
@@ -18,7 +19,6 @@ from pczoo.inference.runtime.devices import Devices
 from pczoo.inference.runtime.memo import Memo
 from pczoo.inference.training import trainer
 from pczoo.models import Bernoulli
-from reference import planted, quiet
 
 CPU = jax.devices("cpu")[0]
 
@@ -84,10 +84,10 @@ def test_batches_that_do_not_fit_are_streamed_and_give_the_same_model(monkeypatc
 
 
 def test_the_batch_follows_the_device_and_its_memory():
-    def plan(n_docs, device):  # documents of 64 words
+    def plan(n_docs, device, online=False):  # documents of 64 words
         words = np.tile(np.arange(64, dtype=np.int32), n_docs)
         counts = csr_array((np.ones(len(words), np.int8), words, np.arange(0, len(words) + 1, 64)))
-        return batches.choose_plan(counts, 25, Devices(1, device))
+        return batches.choose_plan(counts, 25, Devices(1, device), online)
 
     def n_docs(plan):
         return plan.n_blocks * plan.block.n_docs
@@ -97,6 +97,7 @@ def test_the_batch_follows_the_device_and_its_memory():
     assert large.n_blocks == large.n_lanes == 1 < host.n_lanes
     assert large.in_group * n_docs(large) > 300_000  # so an epoch is one call
     assert large.n_kept >= 1
+    assert n_docs(plan(300_000, Accelerator(), online=True)) == n_docs(host)
     assert n_docs(plan(8000, Accelerator())) == n_docs(plan(8000, CPU))
 
 

@@ -38,7 +38,7 @@ BLOCK_CELLS = 2**20
 """Word slots × topics that stay in a CPU's cache, where the solver runs about four times faster."""
 MOST_LANES, LANE_SLOTS_PER_WORD = 16, 4
 """Each lane also pays for all of topics × words, so it must have several slots for each word."""
-MOST_IN_GROUP, GROUP_BYTES = 32, 2**25
+MOST_IN_GROUP, GROUP_BYTES = 32, 2**24
 """Batches are stacked in groups of at most this number and size. One call steps through a group."""
 KEPT_BYTES, KEPT_PART = 2**28, 1 / 16
 """Groups stay on a CPU up to this size, and on an accelerator up to this part of its memory."""
@@ -69,17 +69,25 @@ class Plan(NamedTuple):
     devices: Devices
 
 
-def choose_plan(counts: csr_array, n_topics: int, devices: Devices) -> Plan:
-    """A shape that cuts the corpus into about 16 batches, from a short ladder of shapes."""
+def room_on(devices: Devices, n_topics: int) -> tuple[float, float]:
+    """How many times larger than a CPU's a batch may be there, and the bytes that may stay."""
+    if devices.is_cpu:
+        return 1, KEPT_BYTES
+    memory = (devices.own.memory_stats() or {}).get("bytes_limit", KEPT_BYTES / KEPT_PART)
+    growth = np.clip(memory / (MEMORY_A_CELL * MAX_SLOTS * n_topics), 1, ACCELERATED)
+    return growth, KEPT_PART * memory
+
+
+def choose_plan(counts: csr_array, n_topics: int, devices: Devices, online: bool = False) -> Plan:
+    """A shape that cuts the corpus into about 16 batches, from a short ladder of shapes.
+
+    The `online` methods need many steps in few epochs, so their batches are small on any device.
+    """
     n_docs, n_words = counts.shape
-    growth, kept_bytes = 1.0, float(KEPT_BYTES)
-    if not devices.is_cpu:
-        memory = (devices.own.memory_stats() or {}).get("bytes_limit", KEPT_BYTES / KEPT_PART)
-        growth = np.clip(memory / (MEMORY_A_CELL * MAX_SLOTS * n_topics), 1, ACCELERATED)
-        kept_bytes = KEPT_PART * memory
+    growth, kept_bytes = room_on(devices, n_topics)
     width = min(DEFAULT_WIDTH, ladder(counts.nnz / n_docs / 2, NARROWEST_TILE))
     tiles = tiles_needed(counts, width)
-    most = growth * min(MAX_SLOTS / width, MAX_DOCS * tiles.mean())
+    most = (1 if online else growth) * min(MAX_SLOTS / width, MAX_DOCS * tiles.mean())
     wanted = min(tiles.sum() / BATCHES_PER_EPOCH, max(most, SLOTS_PER_WORD * n_words / width))
     in_batch = ladder(max(ROUND_DOWN * wanted, LONGEST_IN_BATCH * tiles.max()), FEWEST_TILES)
     largest = in_batch / devices.count

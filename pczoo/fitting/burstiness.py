@@ -52,7 +52,7 @@ def _pilot(problem: Problem) -> Bursts:
     rows = sample(problem, problem.everyone, problem.recipe.sample_size // 10)
     held = problem.groups[rows] % 2 == 1
     halves = (rows[~held], rows[held]) if held.any() and not held.all() else (rows, rows)
-    kept, tried = (minibatches(problem, half) for half in halves)
+    kept, tried = (minibatches(problem, half, online=True) for half in halves)
     priors, free = priors_of(problem), np.ones(problem.hyper.n_topics, bool)
     guess = noisy_unigrams(problem, kept.rows)[0]
     topic_word, _ = fit_online(CVB0, kept, guess, free, priors, problem.seed, problem.deadline)

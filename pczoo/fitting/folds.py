@@ -36,24 +36,25 @@ def labelled_sample(problem: Problem, rows: Indices, size: int | None = None) ->
 
 
 @shared
-def plan_of(problem: Problem) -> Plan:
-    """The one shape that every minibatch of the fit has."""
-    return choose_plan(problem.data.counts, problem.hyper.n_topics, problem.devices)
+def plan_of(problem: Problem, online: bool) -> Plan:
+    """The shape of the minibatches of online EM or CVB0, or else of the trainer."""
+    return choose_plan(problem.data.counts, problem.hyper.n_topics, problem.devices, online)
 
 
-def minibatches(problem: Problem, rows: Indices) -> Minibatches:
+def minibatches(problem: Problem, rows: Indices, *, online: bool) -> Minibatches:
     """These rows, cut into minibatches."""
-    return Minibatches(problem.data, rows, problem.hyper.n_topics, plan_of(problem), problem.seed)
+    plan = plan_of(problem, online)
+    return Minibatches(problem.data, rows, problem.hyper.n_topics, plan, problem.seed)
 
 
 @shared
-def training_batches(problem: Problem, fold: int | None, sampled: bool) -> Minibatches:
-    """The documents that a fold trains on, or a sample of them."""
+def training_batches(problem: Problem, fold: int | None, for_start: bool) -> Minibatches:
+    """The documents that a fold trains on or, for building a start, a sample of them."""
     rows = kept_rows(problem, fold)
-    return minibatches(problem, sample(problem, rows) if sampled else rows)
+    return minibatches(problem, sample(problem, rows) if for_start else rows, online=for_start)
 
 
 @shared
 def held_out_batches(problem: Problem, fold: int) -> Minibatches:
     """The documents on which a fold is scored."""
-    return minibatches(problem, sample(problem, folds_of(problem)[fold].held))
+    return minibatches(problem, sample(problem, folds_of(problem)[fold].held), online=False)

@@ -54,7 +54,8 @@ def _trainer(problem: Problem, given: Params, hyper: Hyper) -> tuple[Trainer, Pa
     others = begin.only(
         lambda found: ({k: v for k, v in found[0].items() if k not in given}, found[1])
     )
-    own, constraints = jax.device_get(others(others.inputs(0, key)))
+    with jax.default_device(devices.own):
+        own, constraints = jax.device_get(others(others.inputs(0, key)))
     params = {name: (own | given)[name] for name in constraints}
 
     def log_density(params: Params, docs: Documents, hyper: Hyper) -> tuple[Tensor, Any]:
@@ -62,7 +63,7 @@ def _trainer(problem: Problem, given: Params, hyper: Hyper) -> tuple[Trainer, Pa
         return outcome.priors + outcome.documents, outcome.report
 
     traced = Traced.of(jax.value_and_grad(log_density, has_aux=True), params, docs, hyper)
-    sizes = plan_of(problem), shapes_of((params, docs, hyper.solver, jax.tree.leaves(hyper)))
+    sizes = plan_of(problem, False), shapes_of((params, docs, hyper.solver, jax.tree.leaves(hyper)))
     identity = (
         traced,
         hyper.word_model.traced(),
@@ -102,7 +103,7 @@ def idle_start(problem: Problem) -> Start:
     params = head.starting_params(problem.data.covariates.shape[1])
     params["topic_logits"] = np.zeros((hyper.n_words, hyper.n_topics))
     params["coef"] = np.zeros((head.n_outputs, hyper.n_topics))
-    return Start(minibatches(problem, np.arange(1)), params, hyper.alpha)
+    return Start(minibatches(problem, np.arange(1), online=False), params, hyper.alpha)
 
 
 def compile_trainer(problem: Problem) -> None:

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from pczoo.answers.fit import logits_of
 from pczoo.arrays import Indices, Mask, Matrix
 from pczoo.data.validation import lengths
-from pczoo.fitting.folds import kept_rows, training_batches
+from pczoo.fitting.folds import kept_rows, plan_of, training_batches
 from pczoo.fitting.heads import head_scale
 from pczoo.fitting.planting import fill_blanks, planted_topics
 from pczoo.fitting.problem import Problem, shared
@@ -173,6 +173,7 @@ def make_start(problem: Problem, topics: Topics, fold: int | None) -> Start:
         params = _head_on_own_features(problem, topics)
     elif problem.head.n_outputs:
         params = _starting_head(problem, topics, problem.head.link, head_scale(problem))
-    if len(batches.rows) < len(kept_rows(problem, fold)):
+    is_sample = len(batches.rows) < len(kept_rows(problem, fold))
+    if is_sample or batches.plan != plan_of(problem, False):
         batches = training_batches(problem, fold, False)
     return Start(batches, params | {"topic_logits": logits_of(topics.topic_word)}, topics.alpha)

@@ -72,7 +72,7 @@ def learn_factors(problem: Problem) -> Matrix:
     """B, by turns with label-free topics. It begins as each batch's departure from the unigram."""
     hyper, recipe = problem.hyper, problem.recipe
     assert hyper.batch_factors is not None
-    batches = minibatches(problem, problem.everyone)
+    batches = minibatches(problem, problem.everyone, online=True)
     data, free = problem.data.take(batches.rows), np.ones(hyper.n_topics, bool)
     counts = effective_counts(problem, batches.rows)
     by_word = (_members(data, len(hyper.batch_factors)) @ counts).toarray()
