@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Num
 
-from pczoo.inference.runtime.placement import current_device
+from pczoo.inference.placement import current_device
 
 if TYPE_CHECKING:  # the same code takes NumPy's arrays and JAX's, whose static types do not mix
     Tensor: TypeAlias = Any

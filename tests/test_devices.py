@@ -14,7 +14,8 @@ from scipy.sparse import csr_array
 from pczoo.estimator.schema import Training
 from pczoo.fitting.runs import start_run
 from pczoo.fitting.starts import make_start, starting_topics
-from pczoo.inference.runtime import batches, placement
+from pczoo.inference import placement
+from pczoo.inference.runtime import batches
 from pczoo.inference.runtime.devices import Devices
 from pczoo.inference.runtime.memo import Memo
 from pczoo.inference.training import trainer

@@ -11,8 +11,8 @@ from pczoo.arrays import Indices, Matrix, Vector
 from pczoo.inference.bag import Bag, Mixture, stacked_bags
 from pczoo.inference.heldout import annealed, elbo, exact, importance, laplace, plugin, sequential
 from pczoo.inference.heldout.base import Prior, Settings
+from pczoo.inference.placement import on_host
 from pczoo.inference.runtime.compiled import Optimisation, compiled
-from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.threads import thread_map
 from pczoo.inference.runtime.tiles import ladder
 from pczoo.inference.shapes import Tensor

@@ -8,7 +8,7 @@ import numpy as np
 
 from pczoo.arrays import Indices, Mask, Matrix
 from pczoo.inference.documents import Documents
-from pczoo.inference.runtime.placement import on_host
+from pczoo.inference.placement import on_host
 from pczoo.inference.runtime.threads import thread_map
 from pczoo.inference.runtime.tiles import Dataset, Layout, fill, ladder, pack, tiles_needed
 

@@ -15,7 +15,7 @@ import jax
 import numpy as np
 from joblib import cpu_count
 
-from pczoo.inference.runtime.placement import Device, current_device, device_for
+from pczoo.inference.placement import Device, current_device, device_for
 
 Built = TypeVar("Built")
 

@@ -10,7 +10,7 @@ from jax.experimental.multihost_utils import broadcast_one_to_all
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from pczoo.inference.documents import Documents
-from pczoo.inference.runtime.placement import Device, current_device, device_for
+from pczoo.inference.placement import Device, current_device, device_for
 
 AXIS = "blocks"
 

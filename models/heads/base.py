@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.utils import RegressorTags, Tags
 
 from pczoo.arrays import Matrix, Objects, Vector
-from pczoo.inference.runtime.placement import on_host
+from pczoo.inference.placement import on_host
 from pczoo.inference.runtime.tiles import ladder
 from pczoo.inference.tracing import Traced
 from pczoo.limits import MAX_SHARE_CELLS, check_size

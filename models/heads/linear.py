@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array, diags_array, issparse
 
 from pczoo.arrays import Matrix, Vector
-from pczoo.inference.runtime.placement import on_host
+from pczoo.inference.placement import on_host
 from pczoo.inference.runtime.tiles import has_label
 from pczoo.inference.shapes import Params, Tensor
 from pczoo.models.heads.base import Head, padded_rows

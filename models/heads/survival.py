@@ -23,7 +23,7 @@ import pandas as pd
 from sklearn.utils import Tags
 
 from pczoo.arrays import Matrix, Objects, Vector
-from pczoo.inference.runtime.placement import on_host
+from pczoo.inference.placement import on_host
 from pczoo.inference.shapes import Labels, Params, Scalar, Scores, Tensor
 from pczoo.models.heads.base import Forecast, Head
 from pczoo.models.heads.coding import as_numbers

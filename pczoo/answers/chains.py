@@ -21,8 +21,8 @@ from pczoo.calibration import Calibration
 from pczoo.data.validation import lengths
 from pczoo.inference.bag import Bag, stacked_bags
 from pczoo.inference.documents import Documents
+from pczoo.inference.placement import on_host
 from pczoo.inference.runtime.compiled import Optimisation, compiled
-from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.tiles import DEFAULT_WIDTH, Dataset, Layout, ladder, pack, stack
 from pczoo.inference.sampling import hmc
 from pczoo.inference.sampling.frame import Frame

@@ -21,10 +21,10 @@ from pczoo.data.validation import lengths
 from pczoo.inference.declarations import listening
 from pczoo.inference.documents import Documents
 from pczoo.inference.embedders.newton import Newton
+from pczoo.inference.placement import on_host
 from pczoo.inference.runtime.chunks import FAINT, map_corpus, padded_table
 from pczoo.inference.runtime.compiled import compiled, shapes_of
 from pczoo.inference.runtime.memo import Memo
-from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.tiles import Dataset, padded_vocabulary
 from pczoo.inference.shapes import Params, normalise
 from pczoo.inference.tracing import Traced

@@ -16,8 +16,8 @@ from pczoo.arrays import Indices, Matrix, Objects
 from pczoo.inference.bag import Mixture
 from pczoo.inference.documents import Documents
 from pczoo.inference.objective import run_at
+from pczoo.inference.placement import on_host
 from pczoo.inference.runtime.chunks import map_corpus
-from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.tiles import Dataset, pack
 from pczoo.inference.shapes import Tensor
 from pczoo.models import Head

@@ -15,8 +15,8 @@ from pczoo.arguments import examples
 from pczoo.inference.declarations import Calls
 from pczoo.inference.documents import Documents, Words
 from pczoo.inference.objective import Objective, Outcome, run, sketch_of_solver
+from pczoo.inference.placement import on_host
 from pczoo.inference.runtime.memo import Memo
-from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.tiles import Dataset, Layout, pack
 from pczoo.inference.shapes import Params, Scalar, Tensor
 from pczoo.inference.tracing import Traced

@@ -13,8 +13,8 @@ from pczoo.answers.likelihood import CELLS_AT_ONCE
 from pczoo.answers.mixtures import mixture_of, whole_topics
 from pczoo.answers.questions import scores_at
 from pczoo.arrays import Indices, Matrix, Objects
+from pczoo.inference.placement import on_host
 from pczoo.inference.runtime.chunks import map_corpus
-from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.threads import TRACING
 from pczoo.inference.runtime.tiles import Dataset
 from pczoo.limits import MAX_DENSE_CELLS, check_size

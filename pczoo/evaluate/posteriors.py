@@ -26,8 +26,8 @@ from pczoo.data.covariates import CovariatesLike
 from pczoo.data.inputs import CountsLike, GroupsLike, LabelsLike, batched, labels_of
 from pczoo.data.validation import lengths
 from pczoo.estimator.model import TopicModel
+from pczoo.inference.placement import on_host
 from pczoo.inference.runtime.compiled import compiled
-from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.threads import thread_map
 from pczoo.inference.runtime.tiles import Dataset
 from pczoo.inference.sampling.frame import Frame

@@ -22,9 +22,9 @@ from pczoo.fitting.problem import Problem
 from pczoo.inference.documents import Documents
 from pczoo.inference.embedders.newton import Newton
 from pczoo.inference.objective import run
+from pczoo.inference.placement import on_host
 from pczoo.inference.runtime.compiled import quick_jit
 from pczoo.inference.runtime.memo import Memo
-from pczoo.inference.runtime.placement import on_host
 from pczoo.inference.runtime.tiles import Dataset, Layout, pack
 from pczoo.inference.shapes import Params
 from pczoo.models.parts import head_of
