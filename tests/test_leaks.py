@@ -68,14 +68,17 @@ def test_repeated_patients_and_copies_leave_new_ones_at_chance(name):
             *data, models=[name], n_topics=4, random_state=0, verbose=False, **more
         )[name]
 
-    counts, y, patients = visits(60, 5, seed=0)
-    names = np.array([f"w{j}" for j in range(200)], dtype=object)
-    with_ids = pczoo.Corpus(
-        csr_array(counts), names, patients.astype(str).astype(object), pd.DataFrame(y)
-    )
-    copied = np.repeat(counts[::5], 5, axis=0)
-    for model in fit(counts, y, groups=patients), fit(with_ids), fit(copied, y):
-        assert loss_on_new(model) < CHANCE + 0.05
+    names, excess = np.array([f"w{j}" for j in range(200)], dtype=object), []
+    for seed in range(3):
+        counts, y, patients = visits(60, 5, seed)
+        ids = patients.astype(str).astype(object)
+        with_ids = pczoo.Corpus(csr_array(counts), names, ids, pd.DataFrame(y))
+        copied = np.repeat(counts[::5], 5, axis=0)
+        models = fit(counts, y, groups=patients), fit(with_ids), fit(copied, y)
+        excess += [loss_on_new(model) - CHANCE for model in models]
+    # Among 60 coin flips, chance alone sometimes looks like a weak signal.
+    assert np.mean(excess) < 0.025
+    assert max(excess) < 0.08
 
 
 @pytest.mark.slow
