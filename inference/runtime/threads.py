@@ -109,9 +109,8 @@ class _Map:
         finally:
             with _cores.changed:
                 _cores.maps.remove(self)
-            self.context = (
-                Context()
-            )  # the old one refers to this map, and so would keep its results
+            # The context refers back to this map, and that cycle would keep its results alive.
+            self.context = Context()
 
 
 def thread_map(
