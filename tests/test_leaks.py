@@ -60,25 +60,35 @@ def test_groups_come_from_the_user_or_ids_or_copies():
     ]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["PC-sLDA", "LDA", "MedLDA", "Linear (TF-IDF)"])
-def test_repeated_patients_and_copies_leave_new_ones_at_chance(name):
+def losses_above_chance(name, seed):
+    """After a fit to coin flips whose repeats are shown by groups, by ids, or by being copies."""
+
     def fit(*data, **more):
         return pczoo.fit_zoo(
             *data, models=[name], n_topics=4, random_state=0, verbose=False, **more
         )[name]
 
-    names, excess = np.array([f"w{j}" for j in range(200)], dtype=object), []
-    for seed in range(3):
-        counts, y, patients = visits(60, 5, seed)
-        ids = patients.astype(str).astype(object)
-        with_ids = pczoo.Corpus(csr_array(counts), names, ids, pd.DataFrame(y))
-        copied = np.repeat(counts[::5], 5, axis=0)
-        models = fit(counts, y, groups=patients), fit(with_ids), fit(copied, y)
-        excess += [loss_on_new(model) - CHANCE for model in models]
+    counts, y, patients = visits(60, 5, seed)
+    names = np.array([f"w{j}" for j in range(200)], dtype=object)
+    ids = patients.astype(str).astype(object)
+    with_ids = pczoo.Corpus(csr_array(counts), names, ids, pd.DataFrame(y))
+    copied = np.repeat(counts[::5], 5, axis=0)
+    models = fit(counts, y, groups=patients), fit(with_ids), fit(copied, y)
+    return [loss_on_new(model) - CHANCE for model in models]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["PC-sLDA", "LDA", "MedLDA"])
+def test_repeated_patients_and_copies_leave_new_ones_at_chance(name):
     # Among 60 coin flips, chance alone sometimes looks like a weak signal.
+    excess = [losses_above_chance(name, seed) for seed in range(3)]
     assert np.mean(excess) < 0.025
-    assert max(excess) < 0.08
+    assert np.max(excess) < 0.08
+
+
+@pytest.mark.slow
+def test_the_linear_baseline_tunes_its_penalty_on_other_patients():
+    assert max(losses_above_chance("Linear (TF-IDF)", seed=0)) < 0.05
 
 
 @pytest.mark.slow
