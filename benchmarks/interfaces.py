@@ -45,6 +45,7 @@ PYTHON = {
 }
 """What to do before the clock starts, and what to time."""
 NEW = {
+    "cross-compare": (MOVIES, "pczoo.cross_compare(train.take(slice(600)), **quiet)"),
     "prevalence": (
         FITTED,
         "pczoo.prevalence(model, test, 'x', pd.DataFrame({'x': np.arange(501)}))",
