@@ -134,6 +134,7 @@ class Sweep:
         """The same as `_several`. The device is the host, so NumPy shares its memory."""
         group, settings = jax.tree.map(np.asarray, group), self.devices.replicate(settings)
         n_lanes, programs = turns.keys.shape[1], {}
+        in_lane = group.scale.shape[1] // n_lanes
 
         def call(function: Callable[..., Any], *arguments: Any) -> Any:
             if function not in programs:
@@ -141,7 +142,8 @@ class Sweep:
             return programs[function](*arguments)
 
         def work(batch: int, lane: int) -> tuple[Any, Found]:
-            blocks = jax.tree.map(lambda leaf: np.split(leaf[batch], n_lanes)[lane], group)
+            own = slice(lane * in_lane, (lane + 1) * in_lane)
+            blocks = jax.tree.map(lambda leaf: leaf[batch, own], group)
             estimate, found = call(_one_lane, state, blocks, turns.keys[batch, lane], settings)
             return estimate, jax.tree.map(np.asarray, found)
 
